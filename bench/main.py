@@ -1,25 +1,27 @@
 """Benchmarks. Those of `run` are ratios to a baseline that is measured in turns with them."""
 
+import argparse
 import base64
 import json
 import random
-import re
-import shlex
 import statistics
 import subprocess
-import sys
 import time
 from collections.abc import Callable
 
 import audit
+import compare
 import isolation
 import judge
+import rules
 import serve
+from loads import wrk_requests
+from proxies import PROXIES
 from rig import KEYMOAT, Rig, cpu_seconds, make_rig
 
 ROUNDS = 5
 # A system's own configuration may prefer a dearer group than X25519.
-WRK = "env OPENSSL_CONF=/dev/null wrk -t1 -d2s"
+WRK = "env OPENSSL_CONF=/dev/null wrk -t1 -d2s --timeout 30s"
 C_FUNCTION = """
 unsigned digest_%d_%d(const char* text) {
   unsigned sum = 0;
@@ -30,19 +32,12 @@ unsigned digest_%d_%d(const char* text) {
 """
 
 
-def compare(title: str, unit: str, contestants: dict[str, Callable[[], float]]) -> None:
+def in_turns(title: str, unit: str, contestants: dict[str, Callable[[], float]]) -> None:
     """Prints the medians, and the ratio of the first contestant to the second."""
     rounds = [[measure() for measure in contestants.values()] for _ in range(ROUNDS)]
     medians = [statistics.median(column) for column in zip(*rounds)]
     figures = ", ".join(f"{name} {value:.1f}" for name, value in zip(contestants, medians))
     print(f"{title} ({unit}): {figures}; ratio {medians[0] / medians[1]:.2f}", flush=True)
-
-
-def requests_in(report: str) -> int:
-    found = re.search(r"(\d+) requests in", report)
-    if not found or "Non-2xx" in report:
-        raise SystemExit(f"the load did not succeed:\n{report}")
-    return int(found[1])
 
 
 def through_keymoat(rig: Rig, load: str, url: str) -> float:
@@ -66,60 +61,18 @@ def through_keymoat(rig: Rig, load: str, url: str) -> float:
             if line == ".\n":
                 break
             report += line
-        return (cpu_seconds(process.pid) - before) / requests_in(report)
+        return (cpu_seconds(process.pid) - before) / wrk_requests(report)
 
 
-def through_haproxy(rig: Rig, load: str, path: str) -> float:
-    before = cpu_seconds(rig.haproxy.pid)
-    url = f"https://127.0.0.1:{rig.ports['haproxy']}{path}"
-    command = [*shlex.split(load), "-H", "Authorization: Bearer placeholder", url]
-    report = subprocess.run(command, env=rig.env, text=True, capture_output=True).stdout
-    return (cpu_seconds(rig.haproxy.pid) - before) / requests_in(report)
-
-
-def compare_small_requests(rig: Rig, title: str, load: str) -> None:
-    compare(
-        title,
-        "CPU microseconds",
-        {
-            "keymoat": lambda: 1e6 * through_keymoat(rig, load, "https://api.bench.test/small"),
-            "HAProxy": lambda: 1e6 * through_haproxy(rig, load, "/small"),
-        },
-    )
-
-
-def request(rig: Rig) -> None:
-    compare_small_requests(rig, "keep-alive request", f"{WRK} -c16")
-
-
-def connection(rig: Rig) -> None:
-    compare_small_requests(rig, "request on a new connection", f"{WRK} -c8 -HConnection:\\ close")
-
-
-def bulk(rig: Rig) -> None:
-    size, load = 16 << 20, f"{WRK} -c2"
-    (rig.folder / "large").write_bytes(random.randbytes(size))
-    url = "https://api.bench.test/large"
-    compare(
-        "bulk download, scrubbed",
-        "MB per CPU-second",
-        {
-            "keymoat": lambda: size / 1e6 / through_keymoat(rig, load, url),
-            "HAProxy": lambda: size / 1e6 / through_haproxy(rig, load, "/large"),
-        },
-    )
-
-
-def rules(rig: Rig) -> None:
+def many_rules(rig: Rig) -> None:
     file, task = rig.folder / "policy.yaml", rig.policy["tasks"]["default"]
 
     def among(count: int) -> float:
-        allow = [f"host{number}.example.test" for number in range(count)] + task["allow"]
-        file.write_text(json.dumps(rig.policy | {"tasks": {"default": task | {"allow": allow}}}))
-        return 1e6 * through_keymoat(rig, f"{WRK} -c16", "https://api.bench.test/small")
+        file.write_text(json.dumps(rig.policy | {"tasks": {"default": task | rules.mix(count)}}))
+        return 1e6 * through_keymoat(rig, f"{WRK} -c16", rules.URL)
 
     contestants = {"100,000 rules": lambda: among(100_000), "10": lambda: among(10)}
-    compare("keep-alive request", "CPU microseconds", contestants)
+    in_turns("keep-alive request", "CPU microseconds; target ratio at most 2", contestants)
     among(100_000)
     loading = milliseconds(rig, [str(KEYMOAT), "check", "--policy", str(file)], repeats=3)
     print(f"loading 100,000 rules (milliseconds; target under 1000): {loading:.0f}")
@@ -149,7 +102,7 @@ def scrub(rig: Rig) -> None:
     for name, body in bodies.items():
         (rig.folder / "large").write_bytes(body)
         contestants = {"scrubbed": lambda: speed("api"), "not scrubbed": lambda: speed("free")}
-        compare(f"bulk download of {name}", "MB per CPU-second", contestants)
+        in_turns(f"bulk download of {name}", "MB per CPU-second", contestants)
 
 
 def milliseconds(rig: Rig, command: list[str], repeats: int = 1) -> float:
@@ -177,7 +130,7 @@ def build(rig: Rig) -> None:
     """The time inside includes keymoat's start and exit, and the record of each exec."""
     write_c_project(rig)
     script = "make --silent --always-make --jobs 2"
-    compare(
+    in_turns(
         "building a C project of 41 files",
         "milliseconds",
         {
@@ -190,7 +143,7 @@ def build(rig: Rig) -> None:
 def start(rig: Rig) -> None:
     keymoat = [str(KEYMOAT), "run", "--", "true"]
     bubblewrap = "bwrap --unshare-all --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp true"
-    compare(
+    in_turns(
         "running `true`",
         "milliseconds",
         {
@@ -201,10 +154,7 @@ def start(rig: Rig) -> None:
 
 
 BENCHMARKS: dict[str, Callable[[Rig], None]] = {
-    "request": request,
-    "connection": connection,
-    "bulk": bulk,
-    "rules": rules,
+    "rules": many_rules,
     "idle": serve.idle,
     "judge": judged,
     "scrub": scrub,
@@ -220,14 +170,40 @@ BENCHMARKS: dict[str, Callable[[Rig], None]] = {
 }
 
 
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="bench/run",
+        epilog=f"The benchmarks are: compare, {', '.join(BENCHMARKS)}."
+        f" The measures of compare are: {', '.join(compare.MEASURES)}.",
+    )
+    parser.add_argument("names", nargs="*", metavar="NAME", help="a benchmark or a measure")
+    group = parser.add_argument_group("options of compare")
+    group.add_argument("--only", metavar="PROXY,...", help=f"some of {', '.join(PROXIES)}")
+    group.add_argument("--rounds", type=int, default=7, help="default: %(default)s")
+    group.add_argument("--seconds", type=int, default=1, help="of a load; default: %(default)s")
+    arguments = parser.parse_intermixed_args()
+    arguments.only = arguments.only.lower().split(",") if arguments.only else []
+    if not set(arguments.names) <= {"compare", *compare.MEASURES, *BENCHMARKS}:
+        parser.error(f"unknown name. {parser.epilog}")
+    if not set(arguments.only) <= set(PROXIES):
+        parser.error(f"the proxies are: {', '.join(PROXIES)}")
+    if min(arguments.rounds, arguments.seconds) < 1:
+        parser.error("--rounds and --seconds must be at least 1")
+    return arguments
+
+
 def main() -> None:
-    names = sys.argv[1:] or list(BENCHMARKS)
-    if not set(names) <= set(BENCHMARKS):
-        raise SystemExit(f"the benchmarks are: {', '.join(BENCHMARKS)}")
-    print("TLS 1.3, X25519, AES-128-GCM and P-256 certificates on both sides")
-    with make_rig() as rig:
-        for name in names:
-            BENCHMARKS[name](rig)
+    arguments = parse_arguments()
+    names = arguments.names or ["compare", *BENCHMARKS]
+    measures = [name for name in compare.MEASURES if name in names]
+    if measures or "compare" in names:
+        chosen = measures or list(compare.MEASURES)
+        compare.report(chosen, arguments.only, arguments.rounds, arguments.seconds)
+    if others := [BENCHMARKS[name] for name in names if name in BENCHMARKS]:
+        print("TLS 1.3, X25519, AES-128-GCM and P-256 certificates on both sides")
+        with make_rig() as rig:
+            for benchmark in others:
+                benchmark(rig)
 
 
 if __name__ == "__main__":

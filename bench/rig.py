@@ -1,7 +1,8 @@
-"""The servers that the benchmarks share: nginx as the origin, and HAProxy in front of it."""
+"""What the benchmarks share: nginx as the origin, and a policy that leads keymoat to it."""
 
 import contextlib
 import json
+import os
 import socket
 import subprocess
 import tempfile
@@ -10,7 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-KEYMOAT = Path(__file__).resolve().parents[1] / "build/keymoat"
+BUILD = Path(__file__).resolve().parents[1] / "build"
+KEYMOAT = Path(os.environ.get("KEYMOAT_BINARY") or BUILD / "keymoat").absolute()
 KEY = "sk-bench-Zq4mW8xT1vB6nR3kL9pD5sH2jF7gC0yA4eU8iO1w"
 
 NGINX = """daemon off; master_process off; pid nginx.pid; error_log stderr;
@@ -20,29 +22,20 @@ http {{
   client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .;
   uwsgi_temp_path .; scgi_temp_path .;
   server {{
-    listen 127.0.0.1:{origin} ssl; listen 127.0.0.1:{plain}; root .;
+    listen 127.0.0.1:{origin} ssl; listen 127.0.0.1:{http2} ssl http2;
+    listen 127.0.0.1:{plain}; root .;
     ssl_certificate both.pem; ssl_certificate_key both.pem; ssl_protocols TLSv1.3;
     ssl_ecdh_curve X25519; ssl_conf_command Ciphersuites TLS_AES_128_GCM_SHA256;
-    location /small {{ if ($http_authorization != "Bearer {key}") {{ return 401; }} }}
+    ssl_conf_command NumTickets 0;
+    location /small {{ {keyed} }}
+    location /bulk {{ {keyed} }}
+    location /v1/ {{ {keyed} try_files /small =404; }}
+    location /tls {{ {keyed} return 200 "$ssl_protocol $ssl_curve $ssl_cipher"; }}
+    location /events {{ {keyed} proxy_pass http://unix:{folder}/events:; proxy_buffering off; }}
+    location /counts {{ stub_status; }}
   }}
 }}"""
-
-HAPROXY = """global
-  nbthread 1
-  maxconn 1000
-  ssl-default-bind-ciphersuites TLS_AES_128_GCM_SHA256
-  ssl-default-bind-curves X25519
-defaults
-  mode http
-  timeout connect 5s
-  timeout client 30s
-  timeout server 30s
-listen relay
-  bind 127.0.0.1:{haproxy} ssl crt both.pem
-  http-reuse always
-  http-request set-header Authorization "Bearer {key}"
-  server origin 127.0.0.1:{origin} ssl verify required ca-file cert.pem
-"""
+KEYED = f'if ($http_authorization != "Bearer {KEY}") {{ return 401; }}'
 
 
 def free_port() -> int:
@@ -65,13 +58,11 @@ class Rig:
         self.env = {"PATH": "/usr/sbin:/usr/bin:/bin", "HOME": str(folder / "home"), "KEY": KEY}
         self.work = folder / "work"
         self.work.mkdir()
-        self.ports = {name: free_port() for name in ("origin", "plain", "haproxy")}
+        self.ports = {name: free_port() for name in ("origin", "http2", "plain")}
         self.make_certificate()
         (folder / "small").write_bytes(b"x" * 1024)
-        (folder / "nginx.conf").write_text(NGINX.format(key=KEY, **self.ports))
-        (folder / "haproxy.cfg").write_text(HAPROXY.format(key=KEY, **self.ports))
+        (folder / "nginx.conf").write_text(NGINX.format(keyed=KEYED, folder=folder, **self.ports))
         self.serve("origin", "nginx", "-e", "stderr", "-p", str(folder), "-c", "nginx.conf")
-        self.haproxy = self.serve("haproxy", "haproxy", "-db", "-f", "haproxy.cfg")
         hosts = ["api.bench.test", "free.bench.test"]
         routes = {f"{host}:443": f"127.0.0.1:{self.ports['origin']}" for host in hosts}
         routes["free.bench.test:80"] = f"127.0.0.1:{self.ports['plain']}"
@@ -96,7 +87,9 @@ class Rig:
         server = subprocess.Popen(command, cwd=self.folder, env=self.env)
         self.stack.callback(server.wait)
         self.stack.callback(server.kill)
-        for _ in range(100):
+        for _ in range(600):
+            if server.poll() is not None:
+                break
             with socket.socket() as probe:
                 if probe.connect_ex(("127.0.0.1", self.ports[name])) == 0:
                     return server
