@@ -7,6 +7,7 @@
 
 #include "audit/diagnostics.h"
 #include "audit/reader.h"
+#include "base/broker.h"
 
 namespace keymoat {
 namespace {
@@ -18,8 +19,7 @@ constexpr Duration longest_unsealed = std::chrono::seconds(10);
 
 Fd open_log(const std::string& path) {
   // O_NOFOLLOW: an earlier sandbox may have left a link where a log in its workspace goes.
-  Fd file(
-      ::open(path.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW | O_NOCTTY, 0600));
+  Fd file = open_named(path, O_RDWR | O_CREAT | O_APPEND | O_NOFOLLOW, 0600);
   if (!file && errno == ELOOP) throw Failure("the audit log " + path + " is a symbolic link");
   check(file.get(), "open the audit log " + path);
   if (::flock(file.get(), LOCK_EX | LOCK_NB) != 0)
@@ -157,13 +157,13 @@ void AuditLog::keep_up() {
 void AuditLog::start_next_file() {
   const std::string draft = path_ + ".next";
   const std::string rotated = rotated_name(path_, first_in_file_);
-  ::unlink(draft.c_str());
+  remove_named(draft);
   Fd next = open_log(draft);
   checkpoint({}, "rotate");
   must(write_queued());
-  check(::renameat2(AT_FDCWD, path_.c_str(), AT_FDCWD, rotated.c_str(), RENAME_NOREPLACE),
-        "rename the audit log to " + rotated);
-  check(::rename(draft.c_str(), path_.c_str()), "rotate the audit log");
+  if (!rename_named(path_, rotated, RENAME_NOREPLACE))
+    check(-1, "rename the audit log to " + rotated);
+  if (!rename_named(draft, path_)) check(-1, "rotate the audit log");
   file_ = std::move(next);
   size_ = 0;
   first_in_file_ = head_.seq + 1;
@@ -178,7 +178,7 @@ void AuditLog::start_next_file() {
   checkpoint(fields);
   // Nothing is removed before the log says so.
   must(write_queued());
-  for (size_t i = 0; i < surplus; ++i) ::unlink(files[i].c_str());
+  for (size_t i = 0; i < surplus; ++i) remove_named(files[i]);
 }
 
 void AuditLog::rotate(Rotation rotation) {
@@ -214,6 +214,18 @@ Status AuditLog::write_now(const Fields& subject, std::string_view event, const 
 
 Status AuditLog::append_now(const Fields& subject, std::string_view event, const Fields& fields) {
   return write_now(subject, event, fields, "");
+}
+
+Status AuditLog::append_for_flush(const Fields& subject, std::string_view event,
+                                  const Fields& fields) {
+  std::unique_lock lock(mutex_);
+  if (!writable_) {
+    lock.unlock();
+    return append_now(subject, event, fields);
+  }
+  keep_up();
+  format(subject, event, fields);
+  return Ok{};
 }
 
 Status AuditLog::close(const Fields& subject, std::string_view event, const Fields& fields) {

@@ -31,7 +31,9 @@ class AuditLog {
 
   // Like `append`, but the record is with the kernel on return, or else dropped.
   Status append_now(const Fields& subject, std::string_view event, const Fields& fields);
-  // The same, for a record that is meant to be the last.
+  // Like `append_now`, but the caller has to `flush`, which may then write for others too.
+  Status append_for_flush(const Fields& subject, std::string_view event, const Fields& fields);
+  // Like `append_now`, for a record that is meant to be the last.
   Status close(const Fields& subject, std::string_view event, const Fields& fields);
 
   // Writes what is queued. After a failure it stays queued, and the file ends on a whole line.

@@ -24,13 +24,6 @@ Fd open_to_read(const std::string& path) {
   return Fd(check(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY), "read " + path));
 }
 
-bool is_at(const Fd& file, const std::string& path) {
-  struct stat open {};
-  struct stat named {};
-  return ::fstat(file.get(), &open) == 0 && ::stat(path.c_str(), &named) == 0 &&
-         open.st_ino == named.st_ino && open.st_dev == named.st_dev;
-}
-
 }  // namespace
 
 std::string rotated_name(const std::string& path, uint64_t first_seq) {
@@ -61,8 +54,9 @@ Strings log_files(const std::string& path) {
 LineReader::LineReader(std::string path) : path_(std::move(path)), live_(open_to_read(path_)) {
   waiting_ = log_files(path_);
   // If it was rotated just now, it is read under its new name, and the newer ones are left.
-  const auto moved = std::find_if(waiting_.begin(), waiting_.end(),
-                                  [&](const std::string& file) { return is_at(live_, file); });
+  const auto moved = std::find_if(waiting_.begin(), waiting_.end(), [&](const std::string& file) {
+    return is_file_at(live_.get(), file);
+  });
   if (moved != waiting_.end()) waiting_.erase(moved + 1, waiting_.end());
   open_next();
 }
@@ -101,16 +95,16 @@ std::optional<std::string_view> LineReader::next() {
 }
 
 void LineReader::catch_up() {
-  if (!waiting_.empty() || is_at(file_, path_) || !path_exists(path_)) return;
+  if (!waiting_.empty() || is_file_at(file_.get(), path_) || !path_exists(path_)) return;
   live_ = open_to_read(path_);
   for (const std::string& file : log_files(path_)) {
     const std::optional<uint64_t> number = rotated_number(path_, file);
-    if (is_at(file_, file)) {
+    if (is_file_at(file_.get(), file)) {
       waiting_.clear();
     } else if (!number || *number > last_rotated_) {
       waiting_.push_back(file);
     }
-    if (is_at(live_, file)) break;
+    if (is_file_at(live_.get(), file)) break;
   }
 }
 

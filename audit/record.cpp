@@ -4,7 +4,10 @@
 
 namespace keymoat {
 
-void Fields::start(std::string_view name) { json_.append(",\"").append(name).append("\":"); }
+void Fields::start(std::string_view name) {
+  (json_ += ',') += '"';
+  ((json_ += name) += '"') += ':';
+}
 
 void Fields::append_text(std::string_view value) {
   if (value.size() <= longest_text) return append_json_string(json_, value);

@@ -21,6 +21,12 @@ Fields request_fields(const Attempt& attempt, std::string_view decision, std::st
   return fields;
 }
 
+Refusal unwritable(const Error& error) {
+  debug(error.message);
+  return {Reason::audit_unavailable, "the audit log cannot be written",
+          "free space where the audit log is kept"};
+}
+
 std::string describe(const Attempt& attempt) {
   if (attempt.url.endpoint.host.text().empty()) return "a request";
   const bool web = attempt.scheme.starts_with("http");
@@ -81,22 +87,28 @@ void Trail::opinion(std::string_view event, const Fields& fields, bool must_stan
 }
 
 OrRefusal<uint64_t> Trail::allowed(const Attempt& attempt, std::string_view rule,
-                                   const Strings& credentials) {
+                                   const Strings& credentials, bool deferred) {
   if (std::time(nullptr) >= ends_at_)
     return Refusal{Reason::grant_invalid,
                    "the grant " + whose_.grant + " has expired, or is revoked"};
   Fields fields = request_fields(attempt, "allow", "allowed", rule, credentials);
   const std::lock_guard lock(mutex_);
   const uint64_t id = attempt.id ? attempt.id : ++last_request_id_;
-  const Status written = log_.append_now(subject_, "request", fields.number("request_id", id));
+  fields.number("request_id", id);
+  const Status written = deferred ? log_.append_for_flush(subject_, "request", fields)
+                                  : log_.append_now(subject_, "request", fields);
   if (written && counters_) {
     ++counters_->allowed;
     for (const std::string& name : credentials) counters_->key_uses.add(name);
   }
   if (written) return id;
-  debug(written.error().message);
-  return Refusal{Reason::audit_unavailable, "the audit log cannot be written",
-                 "free space where the audit log is kept"};
+  return unwritable(written.error());
+}
+
+OrRefusal<Ok> Trail::commit() {
+  const Status written = log_.flush();
+  if (written) return Ok{};
+  return unwritable(written.error());
 }
 
 void Trail::denied(const Attempt& attempt, const Refusal& refusal) {

@@ -106,9 +106,10 @@ class Trail {
   // A judge's or a person's. Unless it `must_stand`, a flood of them is only counted.
   void opinion(std::string_view event, const Fields& fields, bool must_stand);
 
-  // On record when it returns. Gives the request's id.
+  // Gives the request's id. On record when it returns or, if `deferred`, once `commit` has.
   OrRefusal<uint64_t> allowed(const Attempt& attempt, std::string_view rule,
-                              const Strings& credentials);
+                              const Strings& credentials, bool deferred = false);
+  OrRefusal<Ok> commit();
   void denied(const Attempt& attempt, const Refusal& refusal);
   void delivered(const Delivery& delivery);
 

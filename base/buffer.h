@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 #include <string_view>
+#include "base/blocks.h"
 
 namespace keymoat {
 
@@ -32,16 +33,32 @@ class Buffer {
     commit(bytes.size());
   }
 
+  template <class... Texts>
+  void append(std::string_view first, std::string_view second, const Texts&... more) {
+    const std::initializer_list<std::string_view> parts = {first, second, more...};
+    size_t size = 0;
+    for (const std::string_view part : parts) size += part.size();
+    char* end = prepare(size).data();
+    for (const std::string_view part : parts) end = std::copy(part.begin(), part.end(), end);
+    commit(size);
+  }
+
   void shrink() {
-    if (empty()) *this = Buffer();
+    if (empty() && storage_) *this = Buffer();
   }
 
  private:
+  struct Return {
+    void operator()(char* block) const { return_block(block, size); }
+    size_t size;
+  };
+  using Storage = std::unique_ptr<char, Return>;
+
   void make_room(size_t count) {
     const std::string_view held = view();
     if (held.size() + count > capacity_) {
       capacity_ = std::max({held.size() + count, 2 * held.size(), size_t{1000}});
-      auto larger = std::make_unique_for_overwrite<char[]>(capacity_);
+      Storage larger(static_cast<char*>(take_block(capacity_)), Return{capacity_});
       std::copy(held.begin(), held.end(), larger.get());
       storage_ = std::move(larger);
     } else {
@@ -51,7 +68,7 @@ class Buffer {
     end_ = held.size();
   }
 
-  std::unique_ptr<char[]> storage_;
+  Storage storage_{nullptr, Return{0}};
   size_t capacity_ = 0;
   size_t start_ = 0;
   size_t end_ = 0;

@@ -14,10 +14,11 @@
 namespace keymoat {
 
 std::string to_hex(std::string_view bytes) {
-  std::string text;
+  std::string text(2 * bytes.size(), '\0');
+  char* next = text.data();
   for (const unsigned char byte : bytes) {
-    text += "0123456789abcdef"[byte >> 4];
-    text += "0123456789abcdef"[byte & 15];
+    *next++ = "0123456789abcdef"[byte >> 4];
+    *next++ = "0123456789abcdef"[byte & 15];
   }
   return text;
 }
@@ -92,7 +93,7 @@ void append_json_string(std::string& out, std::string_view text) {
     return c >= ' ' && c <= '~' && c != '"' && c != '\\';
   });
   if (plain) {
-    out.append(1, '"').append(text).append(1, '"');
+    ((out += '"') += text) += '"';
   } else {
     out += boost::json::serialize(boost::json::string_view(printable(text)));
   }

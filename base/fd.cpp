@@ -9,7 +9,9 @@
 #include <cerrno>
 #include <system_error>
 
-#include "base/folders.h"
+#include <sys/mman.h>
+#include <sys/random.h>
+#include "base/broker.h"
 
 namespace keymoat {
 
@@ -29,6 +31,30 @@ long check(long result, std::string_view action) {
   return result;
 }
 
+size_t descriptor_limit() { return ::sysconf(_SC_OPEN_MAX); }
+
+Fd duplicate(int fd) { return Fd(check(::fcntl(fd, F_DUPFD_CLOEXEC, 3), "copy a descriptor")); }
+
+bool is_same_file(int one, int other) {
+  struct stat a {};
+  struct stat b {};
+  return ::fstat(one, &a) == 0 && ::fstat(other, &b) == 0 && a.st_dev == b.st_dev &&
+         a.st_ino == b.st_ino;
+}
+
+bool is_file_at(int fd, const std::string& path) {
+  return is_same_file(fd, Fd(::open(path.c_str(), O_PATH | O_CLOEXEC)).get());
+}
+
+Fd file_in_memory(std::string_view text) {
+  Fd file(check(::memfd_create("keymoat", MFD_CLOEXEC), "make a file in memory"));
+  if (!write_all(file.get(), text)) check(-1, "write a file in memory");
+  ::lseek(file.get(), 0, SEEK_SET);
+  return file;
+}
+
+std::string path_to(const Fd& file) { return "/proc/self/fd/" + std::to_string(file.get()); }
+
 Result<std::string> read_all(int fd, size_t limit) {
   std::string text;
   std::array<char, 32768> block;
@@ -43,7 +69,7 @@ Result<std::string> read_all(int fd, size_t limit) {
 }
 
 Result<std::string> read_file(const std::string& path, size_t limit) {
-  const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY));
+  const Fd file = open_named(path, O_RDONLY);
   if (!file) return Error{"cannot read " + with_errno(path)};
   auto text = read_all(file.get(), limit);
   if (!text) return Error{"cannot read " + path + ": " + text.error().message};
@@ -72,17 +98,16 @@ Status write_existing(const std::string& path, std::string_view data) {
 }
 
 Status replace_file(const std::string& path, std::string_view data, mode_t mode) {
-  std::string draft = path + ".XXXXXX";
-  const Fd file(::mkostemp(draft.data(), O_CLOEXEC));
-  if (!file || ::fchmod(file.get(), mode) != 0 || !write_all(file.get(), data) ||
-      ::fsync(file.get()) != 0 || ::rename(draft.c_str(), path.c_str()) != 0) {
-    Error error{"cannot write " + with_errno(path)};
-    if (file) ::unlink(draft.c_str());
-    return error;
-  }
-  const Fd folder(::open(parent_path(path).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  ::fsync(folder.get());
-  return Ok{};
+  uint64_t unique = 0;
+  check(::getrandom(&unique, sizeof unique, 0), "get random bytes");
+  const std::string draft = path + "." + std::to_string(unique);
+  const Fd file = open_named(draft, O_WRONLY | O_CREAT | O_EXCL, 0600);
+  if (file && ::fchmod(file.get(), mode) == 0 && write_all(file.get(), data) &&
+      ::fsync(file.get()) == 0 && rename_named(draft, path))
+    return Ok{};
+  Error error{"cannot write " + with_errno(path)};
+  if (file) remove_named(draft);
+  return error;
 }
 
 Status create_file(const std::string& path, std::string_view data, mode_t mode) {

@@ -37,6 +37,14 @@ std::string with_errno(std::string_view what);
 // Passes a system call's result through, or throws "cannot `action`: reason" if it is negative.
 long check(long result, std::string_view action);
 
+size_t descriptor_limit();
+Fd duplicate(int fd);
+bool is_same_file(int one, int other);
+bool is_file_at(int fd, const std::string& path);
+Fd file_in_memory(std::string_view text);
+// For calls that take only a name.
+std::string path_to(const Fd& file);
+
 Result<std::string> read_all(int fd, size_t limit);
 Result<std::string> read_file(const std::string& path, size_t limit = size_t{16} << 20);
 

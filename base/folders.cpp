@@ -31,9 +31,13 @@ std::string home_folder() {
   if (const auto home = variable("HOME"); home && home->starts_with('/')) {
     return absolute_path(*home, "/");
   }
-  const passwd* user = ::getpwuid(::geteuid());
-  if (!user) throw Failure("cannot find your home folder; set HOME");
-  return user->pw_dir;
+  // Once, since a confined process can no longer ask.
+  static const std::string listed = [] {
+    const passwd* user = ::getpwuid(::geteuid());
+    if (!user) throw Failure("cannot find your home folder; set HOME");
+    return std::string(user->pw_dir);
+  }();
+  return listed;
 }
 
 std::string config_folder() { return xdg_folder("XDG_CONFIG_HOME", "/.config"); }
@@ -69,6 +73,12 @@ std::optional<std::string> real_path(const std::string& path) {
   std::array<char, PATH_MAX> resolved;
   if (!::realpath(path.c_str(), resolved.data())) return std::nullopt;
   return resolved.data();
+}
+
+std::optional<std::string> link_target(const std::string& path) {
+  std::array<char, PATH_MAX> target;
+  const ssize_t size = ::readlink(path.c_str(), target.data(), target.size());
+  return size < 0 ? std::nullopt : std::optional(std::string(target.data(), size));
 }
 
 bool path_exists(const std::string& path) {

@@ -24,6 +24,7 @@ std::string absolute_path(std::string_view path, const std::string& folder = cur
 // `path` with every symbolic link followed, if it exists.
 std::optional<std::string> real_path(const std::string& path);
 
+std::optional<std::string> link_target(const std::string& path);
 bool path_exists(const std::string& path);
 bool is_folder(const std::string& path);
 bool is_regular_file(const std::string& path);

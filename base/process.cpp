@@ -10,6 +10,7 @@
 #include <array>
 #include <csignal>
 
+#include "base/broker.h"
 #include "base/owned.h"
 
 namespace keymoat {
@@ -22,6 +23,7 @@ std::vector<char*> exec_array(const Strings& strings) {
 }
 
 Result<pid_t> spawn(const Program& program) {
+  if (Broker::current) return Broker::current->spawn(program);
   posix_spawn_file_actions_t actions;
   ::posix_spawn_file_actions_init(&actions);
   const Owned<posix_spawn_file_actions_t, ::posix_spawn_file_actions_destroy> owner(&actions);

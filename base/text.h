@@ -34,6 +34,8 @@ bool listed(const List& list, const T& item) {
 // An HTTP token: what a method or a header name is made of.
 bool is_token(std::string_view text);
 bool is_variable_name(std::string_view text);
+// 1 to 64 letters, digits, dots, - or _: what a policy may call a task, credential or judge.
+bool is_plain_name(std::string_view text);
 
 std::string lower(std::string_view text);
 std::string upper(std::string_view text);

@@ -15,6 +15,7 @@ import isolation
 import judge
 import rules
 import serve
+import soak
 from loads import wrk_requests
 from proxies import PROXIES
 from rig import KEYMOAT, Rig, cpu_seconds, make_rig
@@ -73,9 +74,12 @@ def many_rules(rig: Rig) -> None:
 
     contestants = {"100,000 rules": lambda: among(100_000), "10": lambda: among(10)}
     in_turns("keep-alive request", "CPU microseconds; target ratio at most 2", contestants)
-    among(100_000)
-    loading = milliseconds(rig, [str(KEYMOAT), "check", "--policy", str(file)], repeats=3)
-    print(f"loading 100,000 rules (milliseconds; target under 1000): {loading:.0f}")
+    hosts = {"allow": [rules.HOST, *(f"host{number}.bench.test" for number in range(99_999))]}
+    for kind, lists in ("hosts", hosts), ("mixed rules", rules.mix(100_000)):
+        file.write_text(json.dumps(rig.policy | {"tasks": {"default": task | lists}}))
+        explain = [str(KEYMOAT), "explain", "--policy", str(file), "GET", rules.URL]
+        loading = milliseconds(rig, explain, repeats=3)
+        print(f"loading 100,000 {kind} (milliseconds; target under 1000): {loading:.0f}")
     file.write_text(json.dumps(rig.policy))
 
 
@@ -167,6 +171,7 @@ BENCHMARKS: dict[str, Callable[[Rig], None]] = {
     "cycles": serve.cycles,
     "audit": audit.measure,
     "isolation": isolation.measure,
+    "soak": soak.measure,
 }
 
 
@@ -194,7 +199,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = parse_arguments()
-    names = arguments.names or ["compare", *BENCHMARKS]
+    names = arguments.names or ["compare", *(name for name in BENCHMARKS if name != "soak")]
     measures = [name for name in compare.MEASURES if name in names]
     if measures or "compare" in names:
         chosen = measures or list(compare.MEASURES)

@@ -124,7 +124,13 @@ const Identity& Authority::signer(Time now) const {
 Identity Authority::leaf(const Host& host, Time now) {
   const std::lock_guard lock(mutex_);
   const auto cached = leaves_.find(host.text());
-  if (cached != leaves_.end() && now < cached->second.renew_at) return cached->second.identity;
+  if (cached != leaves_.end() && now < cached->second.renew_at) {
+    Leaf& known = cached->second;
+    // OpenSSL encodes a certificate afresh for each handshake, unless it is one that it has parsed.
+    X509* parsed = ++known.uses == 8 ? X509_dup(known.identity.certificate.get()) : nullptr;
+    if (parsed) known.identity.certificate.reset(parsed, X509_free);
+    return known.identity;
+  }
   if (!leaf_key_) leaf_key_ = generate_key();
   // A `Host` has no comma or other character that could extend this configuration string.
   const std::string name = (host.address() ? "IP:" : "DNS:") + host.text();

@@ -40,6 +40,7 @@ class Authority {
   struct Leaf {
     Identity identity;
     Time renew_at;
+    uint64_t uses = 0;
   };
 
   const Identity& signer(Time now) const;

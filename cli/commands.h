@@ -16,6 +16,7 @@ struct PolicyOptions {
 };
 
 struct RunOptions {
+  bool unconfined = false;
   PolicyOptions policy;
   std::string workspace = ".";
   std::string audit;

@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include <openssl/crypto.h>
 #include "audit/diagnostics.h"
 #include "cli/syntax.h"
 #include "control/recorded_run.h"
@@ -41,6 +42,8 @@ void prepare_process() {
   (void)std::signal(SIGPIPE, SIG_IGN);
   (void)std::signal(SIGXFSZ, SIG_IGN);
   Jobs::report_failure = warn;
+  // Freeing its tables at the exit would only take time.
+  ::OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
 }
 
 }  // namespace

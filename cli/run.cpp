@@ -33,6 +33,7 @@ SandboxRequest make_request(const RunOptions& options, const Policy& policy, con
 }  // namespace
 
 int run_command(const RunOptions& options) {
+  Confinement confinement(!options.unconfined);
   auto sandbox = std::make_unique<Sandbox>();  // its launcher loads while we prepare
   prepare_to_serve();
   const std::shared_ptr<const Policy> policy = load_or_fail(options.policy);
@@ -60,7 +61,8 @@ int run_command(const RunOptions& options) {
   std::optional<Overlay> overlay;
   if (request.settings.workspace == WorkspaceMode::overlay)
     request.overlay_layers = overlay.emplace(subject.run, request.workspace).layers();
-  return run_on_record(std::move(sandbox), request, options.policy.additions.allow, grant);
+  return run_on_record(std::move(sandbox), request, options.policy.additions.allow, grant,
+                       confinement);
 }
 
 }  // namespace keymoat

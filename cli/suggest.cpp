@@ -12,12 +12,6 @@ namespace {
 constexpr size_t most_denials = 20'000;
 constexpr size_t most_comments = 50;
 
-bool is_plain_name(std::string_view name) {
-  return !name.empty() && name.size() <= 64 && std::all_of(name.begin(), name.end(), [](char c) {
-    return is_alnum(c) || c == '-' || c == '_' || c == '.';
-  });
-}
-
 class Gathering {
  public:
   void take(const Record& record) {

@@ -19,6 +19,7 @@ void declare_run_commands(const Syntax& top) {
       .choice("--isolation", run.policy.additions.isolation, {"namespace", "gvisor", "microvm"},
               "The kind of sandbox")
       .flag("--emulate", run.policy.additions.emulate, "Emulate the microVM, rather than use KVM")
+      .flag("--unconfined", run.unconfined, "Do not confine the proxy with seccomp and Landlock")
       .program(run.command, "keymoat run --key openai -- python agent.py");
 
   auto& changes = top.keep<ChangesOptions>();

@@ -26,6 +26,10 @@ void declare_serve(const Syntax& top) {
       .text("--ca", options.ca, "FILE", "Your own CA: certificates and keys, as PEM")
       .text("--signing-key", options.signing_key, "FILE", "The key that signs grants")
       .text("--revocations", options.revocations, "FILE", "More revoked grants, an id to a line")
+      .flag("--no-sandboxes", options.no_sandboxes,
+            "Refuse the sandbox API, and be confined more tightly")
+      .flag("--unconfined", options.unconfined,
+            "Do not confine the proxy with seccomp and Landlock")
       .text("--drain", flags.drain, "DURATION", "How long SIGTERM waits (default: 30s)");
 }
 

@@ -17,24 +17,26 @@ class Foreground {
  public:
   explicit Foreground(std::unique_ptr<Sandbox> sandbox) : sandbox_(std::move(sandbox)) {}
 
-  Ending run(Blueprint blueprint, std::shared_ptr<Footing> footing) {
+  Ending run(Blueprint blueprint, std::shared_ptr<Footing> footing, const Confine& confine) {
     const Grant& grant = *footing->grant;
     const Task& task = grant.task();
 
     blueprint.spec.cgroups =
         cgroups_.emplace(limits_for_cgroups(task.sandbox), sandbox_->launcher()).folders();
-    Sandbox::Built built = sandbox_->build(blueprint.spec);
-    const Monitor monitor(std::move(built.probes), *cgroups_, blueprint.watched, task,
-                          grant.trail());
-    Gateway gateway(footing);
-    for (size_t i = 0; i < blueprint.doors.size(); ++i)
-      gateway.open(blueprint.doors[i], std::move(built.sockets.at(i)));
+
     std::optional<AskSocket> ask_socket;
     if (!task.ask.when.all().empty()) {
       make_folders(ask_folder());
       ask_socket.emplace(grant.trail().subject().run);
       say("some requests will wait for approval; run `keymoat ask` in another terminal");
     }
+    Sandbox::Built built =
+        sandbox_->build(blueprint.spec, [&] { confine(blueprint.spec.cgroups); });
+    const Monitor monitor(std::move(built.probes), *cgroups_, blueprint.watched, task,
+                          grant.trail());
+    Gateway gateway(footing);
+    for (size_t i = 0; i < blueprint.doors.size(); ++i)
+      gateway.open(blueprint.doors[i], std::move(built.sockets.at(i)));
     Publisher publisher(*sandbox_, grant.trail(), task.sandbox.publish);
     if (!sandbox_->wait_until_ready()) return out_of_time(grant);
     command_ = sandbox_->start(blueprint.command, console_.connect_streams(),
@@ -121,8 +123,8 @@ class Foreground {
 }  // namespace
 
 Ending run_in_foreground(std::unique_ptr<Sandbox> sandbox, Blueprint blueprint,
-                         std::shared_ptr<Footing> footing) {
-  return Foreground(std::move(sandbox)).run(std::move(blueprint), std::move(footing));
+                         std::shared_ptr<Footing> footing, const Confine& confine) {
+  return Foreground(std::move(sandbox)).run(std::move(blueprint), std::move(footing), confine);
 }
 
 }  // namespace keymoat

@@ -8,8 +8,11 @@
 
 namespace keymoat {
 
+// Called with the sandbox's groups, before anything of the sandbox's is read.
+using Confine = std::function<void(const Strings& cgroups)>;
+
 // Returns once the sandbox is gone.
 Ending run_in_foreground(std::unique_ptr<Sandbox> sandbox, Blueprint blueprint,
-                         std::shared_ptr<Footing> footing);
+                         std::shared_ptr<Footing> footing, const Confine& confine);
 
 }  // namespace keymoat

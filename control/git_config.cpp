@@ -2,18 +2,17 @@
 
 #include "base/fd.h"
 #include "base/folders.h"
-#include "sandbox/git_folders.h"
+#include "base/git_file.h"
 
 namespace keymoat {
 namespace {
 
 // The `name` and `email` lines of the file's [user] sections, as they are written.
 std::string identity_in(const std::string& file) {
-  const auto text = read_file(file, mib);
-  if (!text) return "";
+  const GitFile config = GitFile::read(file);
   std::string identity;
-  for (const std::string name : {"name", "email"}) {
-    const std::string value = git_setting(*text, "user", name);
+  for (const auto& [name, value] : {std::pair<std::string, std::string>("name", config.user_name),
+                                    {"email", config.user_email}}) {
     if (!value.empty() && !value.ends_with('\\')) identity += "\t" + name + " = " + value + "\n";
   }
   return identity;

@@ -3,6 +3,7 @@
 #include "audit/diagnostics.h"
 #include "control/foreground.h"
 
+#include "control/confinement/needs.h"
 #include "sandbox/triggers.h"
 
 namespace keymoat {
@@ -25,7 +26,8 @@ void summarize(const std::vector<DenialTally>& denials, const std::string& log) 
 }  // namespace
 
 int run_on_record(std::unique_ptr<Sandbox> sandbox, const SandboxRequest& request,
-                  const Strings& added_rules, const std::shared_ptr<Grant>& grant) {
+                  const Strings& added_rules, const std::shared_ptr<Grant>& grant,
+                  Confinement& confinement) {
   Authority authority;
   const Blueprint blueprint = draw_blueprint(*grant, authority, request);
   Judges judges;
@@ -37,8 +39,11 @@ int run_on_record(std::unique_ptr<Sandbox> sandbox, const SandboxRequest& reques
                        start_fields(*grant, blueprint.command).list("added_rules", added_rules)));
   const timespec start = file_time_now();
   try {
-    const Ending ending =
-        run_in_foreground(std::move(sandbox), blueprint, std::make_shared<Footing>(proxy, grant));
+    const Confine confine = [&](const Strings& cgroups) {
+      confine_run(confinement, *grant, request, blueprint, cgroups);
+    };
+    const Ending ending = run_in_foreground(std::move(sandbox), blueprint,
+                                            std::make_shared<Footing>(proxy, grant), confine);
     report_triggers(blueprint.writable_folders, start, trail);
     record_exit(trail, ending);
     for (const auto& [kind, message] : trail.alerts()) {

@@ -1,6 +1,7 @@
 // A run from its `start` record to its `exit` record, with the summary for the person who ran it.
 #pragma once
 
+#include "control/confinement/confinement.h"
 #include "control/run_records.h"
 #include "sandbox/sandbox.h"
 
@@ -8,6 +9,7 @@ namespace keymoat {
 
 // Returns the exit status. `added_rules` are those that flags added to the task.
 int run_on_record(std::unique_ptr<Sandbox> sandbox, const SandboxRequest& request,
-                  const Strings& added_rules, const std::shared_ptr<Grant>& grant);
+                  const Strings& added_rules, const std::shared_ptr<Grant>& grant,
+                  Confinement& confinement);
 
 }  // namespace keymoat

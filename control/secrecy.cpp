@@ -16,10 +16,8 @@ using Protection = Layout::Protection;
 
 void protect_key_file(Layout& layout, const std::string& path) {
   struct stat key {};
-  struct stat other {};
   if (::stat(path.c_str(), &key) == 0 && S_ISREG(key.st_mode)) {
-    if (::fstat(STDIN_FILENO, &other) == 0 && other.st_dev == key.st_dev &&
-        other.st_ino == key.st_ino) {
+    if (is_file_at(STDIN_FILENO, path)) {
       throw Failure("the key file " + path + " is also standard input, which the sandbox reads");
     }
     if (key.st_nlink > 1) {

@@ -8,6 +8,7 @@
 #include "base/folders.h"
 #include "control/api/control_socket.h"
 #include "control/api/routes.h"
+#include "control/confinement/needs.h"
 
 namespace keymoat {
 namespace {
@@ -15,16 +16,28 @@ namespace {
 constexpr size_t most_metrics_clients = 64;
 constexpr Duration longest_metrics_visit = std::chrono::seconds(10);
 
-// See sd_notify(3).
-void tell_systemd(std::string_view state) {
-  std::string name = variable("NOTIFY_SOCKET").value_or("");
-  sockaddr_un address{AF_UNIX, {}};
-  if (name.empty() || name.size() >= sizeof address.sun_path) return;
-  if (name[0] == '@') name[0] = '\0';
-  name.copy(address.sun_path, name.size());
-  const Fd socket(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  ::sendto(socket.get(), state.data(), state.size(), MSG_DONTWAIT,
-           reinterpret_cast<sockaddr*>(&address), offsetof(sockaddr_un, sun_path) + name.size());
+// See sd_notify(3). Its socket is made while that is still allowed.
+class Systemd {
+ public:
+  void tell(std::string_view state) const {
+    sockaddr_un address{AF_UNIX, {}};
+    if (name_.empty() || name_.size() >= sizeof address.sun_path) return;
+    name_.copy(address.sun_path, name_.size());
+    if (name_[0] == '@') address.sun_path[0] = '\0';
+    ::sendto(socket_.get(), state.data(), state.size(), MSG_DONTWAIT,
+             reinterpret_cast<sockaddr*>(&address), offsetof(sockaddr_un, sun_path) + name_.size());
+  }
+
+ private:
+  std::string name_ = variable("NOTIFY_SOCKET").value_or("");
+  Fd socket_{name_.empty() ? -1 : ::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
+};
+
+// Before the service starts its threads.
+Site& confined(Site& site, Confinement& confinement) {
+  must(site.trail.milestone("start", edition_fields(*site.edition())));
+  confine_server(confinement, site);
+  return site;
 }
 
 // Listens, and fills in a port of 0.
@@ -46,11 +59,12 @@ Endpoint reachable_at(Endpoint listening) {
 
 class Server {
  public:
-  explicit Server(ServeOptions options)
+  Server(ServeOptions options, Confinement& confinement)
       : proxy_socket_(listen_at(options.listen)),
         metrics_socket_(listen_at(options.metrics)),
         control_(std::in_place, options.control),
-        service_(options) {
+        site_(options),
+        service_(confined(site_, confinement)) {
     if (options.listen)
       service_.advertised = options.advertise ? *options.advertise : reachable_at(*options.listen);
   }
@@ -61,7 +75,6 @@ class Server {
   }
 
   void run() {
-    must(site_.trail.milestone("start", edition_fields(*site_.edition())));
     if (proxy_socket_) accepting_.spawn(accept_clients());
     if (metrics_socket_) jobs_.spawn(accept_metrics_clients());
     jobs_.spawn(control_->accept([this](std::unique_ptr<Stream> stream) {
@@ -89,7 +102,7 @@ class Server {
         (options.listen ? " proxy=" + options.listen->text() : "") +
         (options.metrics ? " metrics=" + options.metrics->text() : ""));
     if (options.audit.empty()) say("the audit log is " + site_.log.path());
-    tell_systemd("READY=1");
+    systemd_.tell("READY=1");
   }
 
   Async<> accept_clients() {
@@ -160,7 +173,7 @@ class Server {
 
   Async<> drain() {
     site_.draining = true;
-    tell_systemd("STOPPING=1");
+    systemd_.tell("STOPPING=1");
     accepting_.cancel();
     service_.lanes.tell([](Reception& reception) { reception.drain(); });
     say("draining");
@@ -193,8 +206,9 @@ class Server {
   Fd proxy_socket_;
   Fd metrics_socket_;
   std::optional<ControlSocket> control_;
+  Systemd systemd_;
+  Site site_;
   Service service_;
-  Site& site_ = service_.site;
   const Routes control_routes_ = control_routes(service_);
   const Routes public_routes_ = public_routes(service_);
   Pipe reloads_;
@@ -205,7 +219,8 @@ class Server {
 }  // namespace
 
 void run_server(const ServeOptions& options) {
-  Server(options).run();
+  Confinement confinement(!options.unconfined);
+  Server(options, confinement).run();
   Cgroups::give_room_back();
 }
 

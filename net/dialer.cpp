@@ -40,8 +40,12 @@ Async<OrStream> Dialer::dial_operators(Endpoint endpoint, Security security) {
 }
 
 Async<OrStream> Dialer::dial_in_time(Route route, Security security) {
-  auto stream = co_await within(upstream_.connect_timeout, dial_secured(route, security));
-  if (stream) co_return std::move(*stream);
+  try {
+    auto stream = co_await within(upstream_.connect_timeout, dial_secured(route, security));
+    if (stream) co_return std::move(*stream);
+  } catch (const Failure& failure) {  // as when no descriptor is left
+    co_return Refusal{Reason::upstream_unreachable, failure.what()};
+  }
   co_return Refusal{Reason::upstream_timeout, "no connection to " + route.named.text() +
                                                   " within " +
                                                   format_duration(upstream_.connect_timeout)};
@@ -66,8 +70,9 @@ Async<OrStream> Dialer::dial_directly(Route route) {
   if (!addresses) co_return addresses.error();
   std::string fault = "timed out";
   for (const Address& address : *addresses) {
+    // The last one has until the time for the whole dial is up.
     const bool last = &address == &addresses->back();
-    const Duration patience = last ? upstream_.connect_timeout : patience_per_address;
+    const Duration patience = last ? 2 * upstream_.connect_timeout : patience_per_address;
     auto socket = co_await within(patience, connect(address, route.target.port));
     if (socket && *socket) co_return std::unique_ptr<Stream>(std::move(**socket));
     if (socket) fault = socket->error().message;
@@ -121,6 +126,7 @@ Async<Result<std::unique_ptr<Socket>>> Dialer::connect(Address address, uint16_t
   if (!fd || (::connect(fd.get(), remote.get(), remote.size()) != 0 && errno != EINPROGRESS)) {
     co_return Error{std::generic_category().message(errno)};
   }
+  send_at_once(fd);
   auto socket = std::make_unique<Socket>(std::move(fd));
   co_await socket->watch().writable();
   int error = 0;

@@ -19,8 +19,10 @@ std::vector<std::string> header_items(const Headers& headers, std::string_view n
   Strings items;
   for (const Header& header : headers) {
     if (!iequals(header.name, name)) continue;
-    for (const std::string_view item : split(header.value, ',')) {
+    for (std::string_view rest = header.value; !rest.empty();) {
+      const std::string_view item = rest.substr(0, rest.find(','));
       if (!trim(item).empty()) items.push_back(lower(trim(item)));
+      rest.remove_prefix(std::min(item.size() + 1, rest.size()));
     }
   }
   return items;

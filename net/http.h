@@ -43,6 +43,10 @@ struct Message {
 struct Request : Message {
   // Takes a client's message, noting what its hop-by-hop headers ask for before they are dropped.
   void take_message(Message message);
+  // Whether it can do no harm if it arrives twice.
+  bool is_repeatable() const {
+    return !has_body && (method == "GET" || method == "HEAD" || method == "OPTIONS");
+  }
 
   std::string method;
   Url url;

@@ -50,7 +50,10 @@ bool has_bare_line_end(std::string_view text) {
 }
 
 bool has_folded_line(std::string_view text) {
-  return contains(text, "\n ") || contains(text, "\n\t");
+  for (size_t at = 0; (at = text.find('\n', at) + 1) != 0 && at < text.size();) {
+    if (text[at] == ' ' || text[at] == '\t') return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -73,7 +76,7 @@ class Http1Parser::BeastReading final : public Reading, private http::basic_pars
     this->header_limit(longest_head);
     this->body_limit(boost::none);
     this->skip(without_body);
-    head.headers.reserve(16);
+    head.headers.reserve(12);
   }
 
   size_t feed(std::string_view text, error_code& error) override {
@@ -95,7 +98,7 @@ class Http1Parser::BeastReading final : public Reading, private http::basic_pars
   }
   // Beast reports trailers as if they were headers.
   void on_field_impl(http::field, BeastText name, BeastText value, error_code&) override {
-    (in_body_ ? owner_.trailers_ : head.headers).push_back({name, value});
+    (in_body_ ? owner_.trailers_ : head.headers).push_back({std::string(name), std::string(value)});
   }
   void on_header_impl(error_code&) override {
     in_body_ = true;

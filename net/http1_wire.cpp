@@ -40,10 +40,7 @@ Async<> Http1Wire::more() { flow_ = co_await stream_->fill(); }
 void Http1Wire::write_headers(const Headers& headers) {
   Buffer& out = stream_->output();
   for (const Header& header : headers) {
-    out.append(header.name);
-    out.append(": ");
-    out.append(header.value);
-    out.append("\r\n");
+    out.append(header.name, ": ", header.value, "\r\n");
   }
 }
 
@@ -54,7 +51,7 @@ void Http1Wire::write_head(std::string_view start, const Message& message, Frami
   if (framing == Framing::chunks) {
     out.append("Transfer-Encoding: chunked\r\n");
   } else if (message.length) {
-    out.append("Content-Length: " + std::to_string(*message.length) + "\r\n");
+    out.append("Content-Length: ", std::to_string(*message.length), "\r\n");
   }
   out.append("\r\n");
   framing_ = framing;
@@ -67,11 +64,7 @@ void Http1Wire::put(std::string_view data) {
   if (framing_ != Framing::chunks) return out.append(data);
   std::array<char, 16> size{};
   const char* end = std::to_chars(size.begin(), size.end(), data.size(), 16).ptr;
-  out.prepare(data.size() + 32);
-  out.append({size.data(), end});
-  out.append("\r\n");
-  out.append(data);
-  out.append("\r\n");
+  out.append(std::string_view(size.data(), end), "\r\n", data, "\r\n");
 }
 
 void Http1Wire::finish(const Headers& trailers) {

@@ -79,6 +79,12 @@ struct Http2Session::Callbacks {
     if (!stream) return 0;
     stream->closed_ = true;
     stream->failed_ = stream->failed_ || !stream->input_ended_ || !stream->end_sent_;
+    // HPACK can make a large head of a few bytes, and many may be reset before any is looked at.
+    if (stream->failed_ && of(user).accept_) {
+      stream->heads_.clear();
+      stream->arriving_ = {};
+      stream->trailers_ = {};
+    }
     stream->refused_ = error == NGHTTP2_REFUSED_STREAM;
     stream->changed_.notify();
     return 0;
@@ -146,6 +152,8 @@ Async<> Http2Session::read() {
     const std::string_view input = stream_->input().view();
     if (nghttp2_session_mem_recv(session_.get(), octets(input), input.size()) < 0) co_return;
     stream_->input().consume(input.size());
+    last_heard_ = Clock::now();
+    seems_hung_ = false;
     // A peer that provokes frames and never reads them.
     if (nghttp2_session_get_outbound_queue_size(session_.get()) > most_queued_frames) co_return;
     has_output_.notify();
@@ -188,7 +196,7 @@ void Http2Session::take_no_more() {
 bool Http2Session::has_room() const {
   const uint32_t theirs =
       nghttp2_session_get_remote_settings(session_.get(), NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
-  return !over_ && nghttp2_session_check_request_allowed(session_.get()) &&
+  return !over_ && !seems_hung_ && nghttp2_session_check_request_allowed(session_.get()) &&
          streams_.size() < std::min(theirs, most_streams);
 }
 

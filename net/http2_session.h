@@ -4,7 +4,7 @@
 // window, so a slow reader on one side slows the writer on the other.
 #pragma once
 
-#include <deque>
+#include <list>
 #include <map>
 
 #include "net/http.h"
@@ -56,6 +56,7 @@ class Http2Stream final : public BodySource, public BodySink {
 
   Http2Session& session_;
   int32_t id_;
+  Clock::time_point opened_ = Clock::now();
   Event changed_;
   bool closed_ = false;
   bool failed_ = false;
@@ -63,7 +64,7 @@ class Http2Stream final : public BodySource, public BodySink {
 
   Http2Head arriving_;
   size_t arriving_size_ = 0;
-  std::deque<Http2Head> heads_;
+  std::list<Http2Head> heads_;
   bool has_final_head_ = false;
   Buffer input_;
   Headers trailers_;
@@ -112,6 +113,8 @@ class Http2Session {
   std::map<int32_t, Http2Stream*> streams_;
   std::shared_ptr<nghttp2_session> session_;
   Clock::time_point last_used_ = Clock::now();
+  Clock::time_point last_heard_ = {};
+  bool seems_hung_ = false;
   bool over_ = false;
   Event has_output_;
   Event finished_;

@@ -8,6 +8,8 @@ namespace keymoat {
 namespace {
 
 constexpr size_t most_waiting_heads = 64;
+// A connection that was silent so long, until a request was given up, gets no new ones.
+constexpr Duration telling_silence(500);
 
 // nghttp2 copies these, and puts the names in lower case.
 void add_fields(std::vector<nghttp2_nv>& fields, const Headers& headers) {
@@ -35,6 +37,9 @@ Http2Stream::~Http2Stream() {
   session_.streams_.erase(id_);
   session_.last_used_ = Clock::now();
   if (id_ <= 0 || closed_) return;
+  if (session_.last_used_ - std::max(opened_, session_.last_heard_) > telling_silence &&
+      !has_final_head_)
+    session_.seems_hung_ = true;
   // A server that has answered in full may tell the client to stop sending, without an error.
   const uint32_t code = !session_.accept_ ? NGHTTP2_CANCEL
                         : end_sent_       ? NGHTTP2_NO_ERROR

@@ -1,51 +1,35 @@
 #include "net/loop.h"
 
-#include <boost/asio/io_context.hpp>
-#include <boost/asio/posix/stream_descriptor.hpp>
-#include <boost/asio/steady_timer.hpp>
+#include <sys/epoll.h>
+
+#include <array>
+#include <span>
+
+#include <algorithm>
 #include <boost/intrusive/set.hpp>
+#include "base/fd.h"
 
 namespace keymoat {
 namespace {
 
-namespace asio = boost::asio;
-using Descriptor = asio::posix::basic_stream_descriptor<asio::io_context::executor_type>;
-
-class Loop {
- public:
-  asio::io_context io{BOOST_ASIO_CONCURRENCY_HINT_UNSAFE};
-  Waiters ready;
-
-  // Sleepers share one Asio timer, so the usual fate of a time-out, being cancelled, is cheap.
-  void add(Sleep& sleeper) {
-    sleepers_.insert(sleeper);
-    wake_by(sleeper.until);
-  }
-
- private:
-  void wake_by(Clock::time_point time) {
-    if (time >= alarm_) return;
-    alarm_ = time;
-    timer_.expires_at(time);
-    timer_.async_wait([this](boost::system::error_code cancelled) {
-      if (!cancelled) wake_sleepers();
-    });
+struct Loop {
+  // In milliseconds, as epoll takes it.
+  int time_to_next_sleeper() const {
+    if (sleepers.empty()) return -1;
+    const auto left = std::chrono::ceil<Duration>(sleepers.begin()->until - Clock::now());
+    return static_cast<int>(std::clamp<int64_t>(left.count(), 0, INT32_MAX));
   }
 
   void wake_sleepers() {
-    alarm_ = Clock::time_point::max();
-    const Clock::time_point now = Clock::now();
-    while (!sleepers_.empty() && sleepers_.begin()->until <= now) {
-      ready.push_back(sleepers_.begin()->waiter);
-      sleepers_.erase(sleepers_.begin());
+    for (const auto now = Clock::now(); !sleepers.empty() && sleepers.begin()->until <= now;) {
+      ready.push_back(sleepers.begin()->waiter);
+      sleepers.erase(sleepers.begin());
     }
-    if (!sleepers_.empty()) wake_by(sleepers_.begin()->until);
   }
 
-  asio::executor_work_guard<asio::io_context::executor_type> work_{io.get_executor()};
-  asio::steady_timer timer_{io};
-  Clock::time_point alarm_ = Clock::time_point::max();
-  boost::intrusive::multiset<Sleep, boost::intrusive::constant_time_size<false>> sleepers_;
+  Fd epoll{check(::epoll_create1(EPOLL_CLOEXEC), "start an event loop")};
+  Waiters ready;
+  boost::intrusive::multiset<Sleep, boost::intrusive::constant_time_size<false>> sleepers;
 };
 
 Loop& loop() {
@@ -61,7 +45,7 @@ void Event::notify() {
 
 void Sleep::await_suspend(std::coroutine_handle<> coroutine) {
   waiter.coroutine = coroutine;
-  loop().add(*this);
+  loop().sleepers.insert(*this);
 }
 
 Async<> pause_for(Clock::duration duration) { co_await Sleep(duration); }
@@ -71,6 +55,10 @@ Async<> until(Event& event) { co_await event.wait(); }
 Async<> until_readable(Watch& watch) { co_await watch.readable(); }
 
 Async<bool> within(Duration limit, Async<> work) {
+  if (work.start()) {
+    work.rethrow();
+    co_return true;
+  }
   Async<> timer = pause_for(limit);
   co_await Either(work, timer);
   co_return work.done();
@@ -78,54 +66,56 @@ Async<bool> within(Duration limit, Async<> work) {
 
 Event::Wait next_turn() { return Event::Wait(loop().ready); }
 
+bool has_ready_work() { return !loop().ready.empty(); }
+
 Async<> IdleTimer::expired() {
   while (Clock::now() < last_ + limit_) co_await Sleep(last_ + limit_ - Clock::now());
 }
 
-// Shared with Asio's handlers, which may outlive the `Watch`.
-struct Watch::State {
-  struct Direction {
-    Event event;
-    bool armed = false;
-    bool ready = true;
-  };
+Watch::~Watch() {
+  if (interest_) ::epoll_ctl(loop().epoll.get(), EPOLL_CTL_DEL, fd_, nullptr);
+}
 
-  explicit State(int fd) : descriptor(loop().io, fd) {}
+// Only changes are reported, but this makes the kernel report the present state once more.
+void Watch::ask_again(uint32_t more) {
+  epoll_event wanted{interest_ | more | EPOLLIN | EPOLLPRI | EPOLLRDHUP | EPOLLET, {this}};
+  check(::epoll_ctl(loop().epoll.get(), interest_ ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, fd_, &wanted),
+        "watch a descriptor");
+  interest_ = wanted.events;
+}
 
-  static Event::Wait wait(const std::shared_ptr<State>& state, Direction& direction,
-                          Descriptor::wait_type type) {
-    if (!std::exchange(direction.armed, true)) {
-      state->descriptor.async_wait(type, [state, &direction](boost::system::error_code) {
-        direction.armed = false;
-        direction.ready = true;
-        direction.event.notify();
-      });
-    }
-    return direction.event.wait();
-  }
+Event::Wait Watch::readable() {
+  if (may_read_ || !interest_) ask_again(0);
+  return input_.wait();
+}
 
-  Descriptor descriptor;
-  Direction in;
-  Direction out;
-};
+Event::Wait Watch::writable() {
+  ask_again(EPOLLOUT);
+  return output_.wait();
+}
 
-Watch::Watch(int fd) : state_(std::make_shared<State>(fd)) {}
-
-Watch::~Watch() { state_->descriptor.release(); }
-
-Event::Wait Watch::readable() { return State::wait(state_, state_->in, Descriptor::wait_read); }
-
-Event::Wait Watch::writable() { return State::wait(state_, state_->out, Descriptor::wait_write); }
-
-bool Watch::may_read() const { return state_->in.ready; }
-
-void Watch::drained() { state_->in.ready = false; }
-
-void Watch::assume_readable() { state_->in.ready = true; }
+void Watch::report(uint32_t events) {
+  constexpr uint32_t trouble = EPOLLERR | EPOLLHUP;
+  // A short read stops before an end or urgent data, and neither is reported a second time.
+  if (events & (trouble | EPOLLRDHUP | EPOLLPRI)) never_drained_ = may_read_ = true;
+  if (events & (trouble | EPOLLOUT)) output_.notify();
+  if (!(events & (trouble | EPOLLRDHUP | EPOLLIN))) return;
+  may_read_ = true;
+  input_.notify();
+}
 
 void turn_loop() {
-  Waiters& ready = loop().ready;
-  if (ready.empty()) loop().io.run_one();
+  Loop& own = loop();
+  Waiters& ready = own.ready;
+  if (ready.empty()) {
+    std::array<epoll_event, 128> events;
+    const int count =
+        ::epoll_wait(own.epoll.get(), events.data(), events.size(), own.time_to_next_sleeper());
+    // No coroutine runs until all are told, so none of these can have been destroyed.
+    for (const epoll_event& event : std::span(events).first(std::max(count, 0)))
+      static_cast<Watch*>(event.data.ptr)->report(event.events);
+    own.wake_sleepers();
+  }
   while (!ready.empty()) {
     const std::coroutine_handle<> coroutine = ready.front().coroutine;
     ready.pop_front();

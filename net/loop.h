@@ -1,5 +1,4 @@
 // What a coroutine can wait for: an event, a time or a descriptor. Each thread has one loop.
-// Asio drives it, and stays inside loop.cpp because its headers are slow to compile.
 #pragma once
 
 #include <boost/intrusive/list.hpp>
@@ -76,10 +75,12 @@ Async<> until(Event& event);
 
 // Continues once the ready work ahead of it has run.
 Event::Wait next_turn();
+bool has_ready_work();
 
 // The result of `work`, or nothing if it took longer than `limit` and was cancelled.
 template <class T>
 Async<std::optional<T>> within(Duration limit, Async<T> work) {
+  if (work.start()) co_return work.result();
   Async<> timer = pause_for(limit);
   co_await Either(work, timer);
   if (!work.done()) co_return std::nullopt;
@@ -104,21 +105,31 @@ class IdleTimer {
 // Readiness of a descriptor that someone else owns, and must keep open for as long.
 class Watch {
  public:
-  explicit Watch(int fd);
+  explicit Watch(int fd) : fd_(fd) {}
   Watch(const Watch&) = delete;
   ~Watch();
 
   Event::Wait readable();
   Event::Wait writable();
 
-  // False from `drained` until the kernel reports input again: saves reads that would fail.
-  bool may_read() const;
-  void drained();
-  void assume_readable();
+  // False from `drained` until the kernel reports input again, which saves both reads that would
+  // fail and asking it anew.
+  bool may_read() const { return may_read_; }
+  void drained() { may_read_ = never_drained_; }
+  void assume_readable() { may_read_ = true; }
 
  private:
-  struct State;
-  std::shared_ptr<State> state_;
+  friend void turn_loop();
+
+  void ask_again(uint32_t more);
+  void report(uint32_t events);
+
+  int fd_;
+  uint32_t interest_ = 0;  // 0 until it is first waited for
+  bool may_read_ = true;
+  bool never_drained_ = false;
+  Event input_;
+  Event output_;
 };
 
 Async<> until_readable(Watch& watch);

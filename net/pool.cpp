@@ -21,18 +21,40 @@ Async<OrOrigin> Pool::open(const Request& request, bool may_reuse) {
                                            : "tcp ") +
                           request.url.endpoint.text() + (request.websocket ? " ws" : "");
   if (may_reuse) {
-    if (auto idle = take_idle(key)) co_return over_http1(key, std::move(idle), true);
+    if (auto idle = take_idle(key, !request.is_repeatable()))
+      co_return over_http1(key, std::move(idle), true);
     if (auto session = find_session(key)) co_return over_http2(std::move(session), true);
   }
   const Security tls = request.websocket ? Security::tls_http1 : Security::tls;
-  OrStream stream =
-      co_await dialer_.dial(request.url.endpoint, request.url.tls ? tls : Security::none);
+  if (abandoned_dials() >= most_abandoned)
+    co_return Refusal{Reason::limit_exceeded, "too many requests were given up while connecting"};
+  OrStream stream = co_await dial(request.url.endpoint, request.url.tls ? tls : Security::none);
   if (!stream) co_return stream.error();
   if (!plain_http2 && !(*stream)->chose_http2())
     co_return over_http1(key, std::move(*stream), false);
   auto session = std::make_shared<Http2Session>(std::move(*stream));
   if (sessions_.size() < most_idle) sessions_.emplace(key, session);
   co_return over_http2(std::move(session), false);
+}
+
+Async<OrStream> Pool::dial(Endpoint endpoint, Security security) {
+  struct Attempt {
+    ~Attempt() {
+      if (!ended) abandoned.push_back(Clock::now());
+    }
+    std::list<Clock::time_point>& abandoned;
+    bool ended = false;
+  } attempt{abandoned_};
+  OrStream stream = co_await dialer_.dial(std::move(endpoint), security);
+  attempt.ended = true;
+  co_return std::move(stream);
+}
+
+size_t Pool::abandoned_dials() {
+  constexpr Duration longest_look_up = std::chrono::seconds(10);
+  while (!abandoned_.empty() && Clock::now() - abandoned_.front() > longest_look_up)
+    abandoned_.pop_front();
+  return abandoned_.size();
 }
 
 OrOrigin Pool::over_http1(const std::string& key, std::unique_ptr<Stream> stream, bool reused) {
@@ -48,13 +70,13 @@ std::shared_ptr<Http2Session> Pool::find_session(const std::string& key) const {
   return nullptr;
 }
 
-std::unique_ptr<Stream> Pool::take_idle(const std::string& key) {
+std::unique_ptr<Stream> Pool::take_idle(const std::string& key, bool must_be_sure) {
   const auto found = idle_.find(key);
   while (found != idle_.end() && !found->second.empty()) {
     std::unique_ptr<Stream> stream = std::move(found->second.back().stream);
     found->second.pop_back();
     --idle_count_;
-    if (stream->is_quiet()) return stream;
+    if (stream->is_quiet(must_be_sure)) return stream;
   }
   return nullptr;
 }

@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include <list>
 #include "net/dialer.h"
 #include "net/http.h"
 
@@ -15,6 +16,8 @@ using OrOrigin = OrRefusal<std::unique_ptr<OriginStream>>;
 class Pool {
  public:
   static constexpr size_t most_idle = 256;
+  // A dial's look-up goes on without it, in a table that other pools share.
+  static constexpr size_t most_abandoned = 256;
   static constexpr Duration longest_idle = std::chrono::seconds(30);
 
   explicit Pool(Dialer& dialer) : dialer_(dialer) {}
@@ -31,12 +34,15 @@ class Pool {
     Clock::time_point since;
   };
 
+  Async<OrStream> dial(Endpoint endpoint, Security security);
+  size_t abandoned_dials();
   OrOrigin over_http1(const std::string& key, std::unique_ptr<Stream> stream, bool reused);
   std::shared_ptr<Http2Session> find_session(const std::string& key) const;
-  std::unique_ptr<Stream> take_idle(const std::string& key);
+  std::unique_ptr<Stream> take_idle(const std::string& key, bool must_be_sure);
   void keep(const std::string& key, std::unique_ptr<Stream> stream);
 
   Dialer& dialer_;
+  std::list<Clock::time_point> abandoned_;
   std::map<std::string, std::vector<Idle>> idle_;  // newest last
   size_t idle_count_ = 0;
   std::multimap<std::string, std::shared_ptr<Http2Session>> sessions_;

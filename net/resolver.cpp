@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "base/fd.h"
 #include "base/owned.h"
 #include "base/text.h"
 #include "net/jobs.h"
@@ -20,6 +21,21 @@ struct Lookup {
   Clock::time_point expires = Clock::time_point::max();
   Event answered;
 };
+
+// c-ares would open this file itself, which a confined process cannot.
+std::vector<Address> listed_in_hosts_file(const std::string& name) {
+  std::vector<Address> addresses;
+  const Result<std::string> file = read_file(Resolver::hosts_file);
+  const std::string text = file ? replace_all(lower(*file), "\t", " ") : "";
+  for (const std::string_view line : split(text, '\n')) {
+    if (!contains(line, name)) continue;
+    const auto words = split(trim(line.substr(0, line.find('#'))), ' ');
+    const std::optional<Address> address = Address::parse(words[0]);
+    if (address && listed(words, name)) addresses.push_back(*address);
+  }
+  std::stable_partition(addresses.begin(), addresses.end(), std::mem_fn(&Address::is_v4));
+  return addresses;
+}
 
 void take_answer(void* pending, int status, int /*timeouts*/, ares_addrinfo* found) {
   const Owned<ares_addrinfo, ares_freeaddrinfo> owner(found);
@@ -53,9 +69,15 @@ class Resolver::Channel {
       static_cast<Channel*>(self)->watch(fd, read, write);
     };
     options.sock_state_cb_data = this;
+    // A copy, for the same reason as with the hosts file.
+    const Result<std::string> settings = read_file(settings_file);
+    if (!settings && errno == EMFILE) throw Failure(settings.error().message);
+    const Fd copy = file_in_memory(settings ? *settings : "");
+    std::string copy_path = path_to(copy);
+    options.resolvconf_path = copy_path.data();
     // c-ares 1.18 ignores NOSEARCH in getaddrinfo, so it also gets an empty list of domains.
     const int given = ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_DOMAINS |
-                      ARES_OPT_SOCK_STATE_CB;
+                      ARES_OPT_SOCK_STATE_CB | ARES_OPT_RESOLVCONF;
     ares_channel made = nullptr;
     int status = ares_init_options(&made, &options, given);
     channel_.reset(made);
@@ -147,6 +169,7 @@ Resolver::~Resolver() = default;
 
 Async<Result<std::vector<Address>>> Resolver::resolve(Host host) {
   if (host.address()) co_return std::vector<Address>(1, *host.address());
+  if (auto listed = listed_in_hosts_file(host.text()); !listed.empty()) co_return listed;
   if (!channel_) channel_ = std::make_unique<Channel>(servers_);
   const std::shared_ptr<Lookup> lookup = channel_->look_up(host.text());
   if (!lookup) co_return Error{"too many look-ups are under way"};

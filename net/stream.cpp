@@ -26,15 +26,15 @@ Async<Flow> Stream::fill() {
   }
 }
 
-bool Stream::is_quiet() {
-  socket().watch().assume_readable();
+bool Stream::is_quiet(bool ask_kernel) {
+  if (ask_kernel) socket().watch().assume_readable();
   const bool quiet = input_.empty() && receive() == Flow::again;
   input_.shrink();
   return quiet;
 }
 
-Socket::Socket(Fd fd) : fd_(std::move(fd)), watch_(fd_.get()) {
-  ::setsockopt(fd_.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+void send_at_once(const Fd& socket) {
+  ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
 }
 
 Flow Socket::receive() {
@@ -43,8 +43,8 @@ Flow Socket::receive() {
   // Allocating a whole block for each small message costs more than copying the message.
   thread_local std::array<char, block> landing;
   const bool direct = in_bulk_;
-  const ssize_t count =
-      ::recv(fd_.get(), direct ? input_.prepare(block).data() : landing.data(), block, 0);
+  const ssize_t count = ::recv(fd_.get(), direct ? input_.prepare(block).data() : landing.data(),
+                               block, MSG_DONTWAIT);
   if (count < static_cast<ssize_t>(block)) watch_.drained();
   if (count > 0) {
     direct ? input_.commit(count) : input_.append({landing.data(), static_cast<size_t>(count)});
@@ -57,7 +57,8 @@ Flow Socket::receive() {
 
 Async<bool> Socket::flush() {
   while (!output_.empty()) {
-    const ssize_t count = ::send(fd_.get(), output_.view().data(), output_.size(), MSG_NOSIGNAL);
+    const ssize_t count =
+        ::send(fd_.get(), output_.view().data(), output_.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
     if (count >= 0) {
       output_.consume(count);
     } else if (errno == EAGAIN) {
@@ -83,6 +84,7 @@ void Socket::reset_on_close() {
 
 Listener::Listener(Fd fd) : fd_(std::move(fd)), watch_(fd_.get()) {
   check(::fcntl(fd_.get(), F_SETFL, O_NONBLOCK), "prepare a listener");
+  send_at_once(fd_);
 }
 
 Fd Listener::listen_on(const Address& address, uint16_t port) {
@@ -90,6 +92,7 @@ Fd Listener::listen_on(const Address& address, uint16_t port) {
   const std::string action = "listen on " + address.text() + " port " + std::to_string(port);
   Fd fd(check(::socket(local.family(), SOCK_STREAM | SOCK_CLOEXEC, 0), action));
   ::setsockopt(fd.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  send_at_once(fd);
   check(::bind(fd.get(), local.get(), local.size()), action);
   check(::listen(fd.get(), SOMAXCONN), action);
   return fd;

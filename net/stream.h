@@ -33,8 +33,8 @@ class Stream {
   virtual Flow receive() = 0;
   // Waits until there is more input, or there will be none.
   Async<Flow> fill();
-  // Whether the peer has neither sent anything nor closed. Asks the kernel.
-  bool is_quiet();
+  // Whether the peer has neither sent anything nor closed: as of this turn of the loop, or now.
+  bool is_quiet(bool ask_kernel);
 
   // Sends all of the output. One coroutine at a time may flush.
   virtual Async<bool> flush() = 0;
@@ -57,8 +57,7 @@ class Stream {
 
 class Socket final : public Stream {
  public:
-  // `fd` must be non-blocking.
-  explicit Socket(Fd fd);
+  explicit Socket(Fd fd) : fd_(std::move(fd)), watch_(fd_.get()) {}
 
   Flow receive() override;
   Async<bool> flush() override;
@@ -80,6 +79,9 @@ class Socket final : public Stream {
   std::optional<Flow> ended_;
   bool in_bulk_ = false;  // the last read was large
 };
+
+// The connections that a listener accepts inherit this.
+void send_at_once(const Fd& socket);
 
 // A listening socket.
 class Listener {

@@ -6,6 +6,9 @@
 
 #include "base/owned.h"
 
+#include <openssl/pem.h>
+#include "base/folders.h"
+
 namespace keymoat {
 namespace {
 
@@ -54,6 +57,23 @@ std::shared_ptr<SSL_CTX> make_context(const SSL_METHOD* method) {
                       SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_TICKET | SSL_OP_CIPHER_SERVER_PREFERENCE);
   SSL_CTX_set_session_cache_mode(context.get(), SSL_SESS_CACHE_OFF);
   return context;
+}
+
+// Through `read_file`, which works in a confined process.
+Status trust_file(SSL_CTX* context, const std::string& path) {
+  const Result<std::string> text = read_file(path);
+  if (!text) return text.error();
+  const Owned<BIO, BIO_free> pem(BIO_new_mem_buf(text->data(), static_cast<int>(text->size())));
+  STACK_OF(X509_INFO)* items = PEM_X509_INFO_read_bio(pem.get(), nullptr, nullptr, nullptr);
+  bool any = false;
+  for (int i = 0; i < sk_X509_INFO_num(items); ++i) {
+    X509* certificate = sk_X509_INFO_value(items, i)->x509;
+    if (certificate && X509_STORE_add_cert(SSL_CTX_get_cert_store(context), certificate))
+      any = true;
+  }
+  sk_X509_INFO_pop_free(items, X509_INFO_free);
+  const std::string fault = items ? "it holds no certificate" : take_openssl_error();
+  return any ? Status(Ok{}) : Error{fault};
 }
 
 int use_chosen_identity(SSL* ssl, void* choose) noexcept try {
@@ -202,14 +222,25 @@ Async<OrTlsStream> TlsServer::accept(std::unique_ptr<Stream> inner, ChooseIdenti
   co_return std::move(stream);
 }
 
+std::string TlsClient::system_roots_file() {
+  return variable(X509_get_default_cert_file_env()).value_or(X509_get_default_cert_file());
+}
+
+Strings TlsClient::system_roots_folders() {
+  const std::string list =
+      variable(X509_get_default_cert_dir_env()).value_or(X509_get_default_cert_dir());
+  const auto folders = split(list, ':');
+  return {folders.begin(), folders.end()};
+}
+
 Status TlsClient::load_roots() {
   const auto context = make_context(TLS_client_method());
   SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER, nullptr);
-  SSL_CTX_set_default_verify_paths(context.get());
+  SSL_CTX_set_default_verify_dir(context.get());
+  (void)trust_file(context.get(), system_roots_file());  // some systems have only the folder
   for (const std::string& file : ca_files_) {
-    if (SSL_CTX_load_verify_file(context.get(), file.c_str()) != 1) {
-      return Error{"a file of upstream.ca_files cannot be loaded: " + take_openssl_error()};
-    }
+    if (const Status trusted = trust_file(context.get(), file); !trusted)
+      return Error{"a file of upstream.ca_files cannot be loaded: " + trusted.error().message};
   }
   context_ = context;
   return Ok{};

@@ -59,6 +59,9 @@ class TlsClient {
 
   Async<OrTlsStream> connect(std::unique_ptr<Stream> inner, Host host, bool offer_http2);
 
+  static std::string system_roots_file();
+  static Strings system_roots_folders();
+
  private:
   Status load_roots();
 

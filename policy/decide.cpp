@@ -64,8 +64,8 @@ bool is_closed(const Task& task, const Endpoint& endpoint) {
 
 std::vector<const Rule*> rules_touching(const RuleSet& rules, std::span<const std::string> methods,
                                         const Url& url) {
-  std::vector<const Rule*> found = rules.for_host(url.endpoint.host);
   PathReadings path(url.path());
+  std::vector<const Rule*> found = rules.for_request(url.endpoint.host, path);
   std::erase_if(found, [&](const Rule* rule) {
     const auto covered = [&](const std::string& method) {
       return rule->scope.covers_method(method);
@@ -81,7 +81,7 @@ OrRefusal<const Rule*> decide(const Task& task, std::string_view method, const U
   const auto& [host, port] = url.endpoint;
   if (host.is_metadata()) return metadata_refusal(host);
   PathReadings path(url.path());
-  for (const Rule* rule : task.deny.for_host(host)) {
+  for (const Rule* rule : task.deny.for_request(host, path)) {
     if (rule->host.port() && rule->host.port() != port) continue;
     if (!rule->scope.covers_method(method) || !path.touches(rule->scope.paths)) continue;
     const bool of_preset = contains(rule->place, "(preset:");
@@ -93,7 +93,7 @@ OrRefusal<const Rule*> decide(const Task& task, std::string_view method, const U
         rule->place};
   }
   NearestMiss miss;
-  for (const Rule* rule : task.allow.for_host(host)) {
+  for (const Rule* rule : task.allow.for_request(host, path)) {
     if (!rule->opens_port(port)) continue;
     if (!rule->scope.covers_method(method)) {
       miss.note(NearestMiss::Stage::method, rule);

@@ -11,14 +11,9 @@
 namespace keymoat {
 namespace {
 
-constexpr size_t largest_policy = 16 * mib;
-
 void check_name(const Value& entry) {
   const std::string& name = entry.label();
-  const bool plain = std::all_of(name.begin(), name.end(), [](char c) {
-    return is_alnum(c) || c == '-' || c == '_' || c == '.';
-  });
-  if (name.empty() || name.size() > 64 || !plain) {
+  if (!is_plain_name(name)) {
     entry.error("the name " + quote(name) + " must be 1 to 64 letters, digits, dots, - or _");
   }
 }

@@ -9,6 +9,8 @@
 
 namespace keymoat {
 
+inline constexpr size_t largest_policy = 16 * mib;
+
 // What flags add to one task.
 struct Additions {
   std::string task = "default";

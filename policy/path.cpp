@@ -1,5 +1,6 @@
 #include "policy/path.h"
 
+#include <numeric>
 #include "base/encoding.h"
 
 namespace keymoat {
@@ -92,6 +93,10 @@ std::string dots_resolved(const std::string& path) {
   return path_of(kept);
 }
 
+// FNV-1a, so that each beginning's mark is a step on the way to the whole segment's.
+constexpr size_t empty_mark = 2166136261;
+size_t extended(size_t mark, char c) { return (mark ^ static_cast<uint8_t>(lower(c))) * 16777619; }
+
 bool has_one_reading(std::string_view path) {
   return path.find_first_of("%\\;") == std::string_view::npos && !contains(path, "//") &&
          !contains(path, "./") && !path.ends_with('.');
@@ -135,6 +140,35 @@ bool PathPattern::matches(std::string_view path, bool any_case) const {
     return glob(
         spelling, segments, [](std::string_view s) { return s == "**"; }, segment_matches);
   });
+}
+
+std::vector<PathMarks> PathPattern::marks() const {
+  std::vector<PathMarks> all;
+  for (const Strings& spelling : spellings_) {
+    PathMarks& marks = all.emplace_back();
+    for (const std::string_view segment : spelling) {
+      const std::string_view fixed = segment.substr(0, segment.find('*'));
+      const size_t mark = std::accumulate(fixed.begin(), fixed.end(), empty_mark, extended);
+      if (!fixed.empty()) marks.push_back(fixed == segment ? extended(mark, '/') : mark);
+    }
+  }
+  return all;
+}
+
+const PathMarks* PathReadings::marks() {
+  expand();
+  if (too_many_) return nullptr;
+  if (!marks_.empty()) return &marks_;
+  for (const std::string& reading : readings_) {
+    marks_.reserve(marks_.size() + reading.size() + 1);
+    size_t mark = empty_mark;
+    for (const char c : reading) {
+      marks_.push_back(mark = extended(mark, c));
+      if (c == '/') mark = empty_mark;
+    }
+    marks_.push_back(extended(mark, '/'));
+  }
+  return &marks_;
 }
 
 // Servers chain these steps in every order, so the readings are the closure under all of them.

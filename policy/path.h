@@ -12,12 +12,17 @@
 
 namespace keymoat {
 
+// Hashes of a path's segments and of their beginnings, in lower case. They only narrow a search.
+using PathMarks = std::vector<size_t>;
+
 // "*" matches within a segment; a segment "**" matches any number of segments, or none.
 class PathPattern {
  public:
   static Result<PathPattern> parse(std::string_view text);
   bool matches(std::string_view path, bool any_case) const;
   const std::string& text() const { return text_; }
+  // A path that matches has all the marks of one of these.
+  std::vector<PathMarks> marks() const;
 
  private:
   std::string text_;
@@ -39,11 +44,15 @@ class PathReadings {
   // For denying: whether any reading matches, in any letter case, with or without a final slash.
   bool touches(const PathPatterns& patterns);
 
+  // Of all the readings. Null if there are too many to know.
+  const PathMarks* marks();
+
  private:
   void expand();
 
   std::string_view path_;
   Strings readings_;
+  PathMarks marks_;
   bool too_many_ = false;
 };
 

@@ -1,25 +1,7 @@
 #include "policy/policy.h"
+#include "base/folders.h"
 
 namespace keymoat {
-
-void RuleSet::add(Rule rule) {
-  const std::string dot = rule.host.kind() == HostPattern::Kind::below ? "." : "";
-  index_[dot + rule.host.host().text()].push_back(rules_.size());
-  rules_.push_back(std::move(rule));
-}
-
-std::vector<const Rule*> RuleSet::for_host(const Host& host) const {
-  std::vector<const Rule*> found;
-  if (rules_.empty()) return found;
-  for (std::string key = host.text();; key.erase(0, key.find('.', 1))) {
-    if (const auto entry = index_.find(key); entry != index_.end()) {
-      for (const size_t position : entry->second) found.push_back(&rules_[position]);
-    }
-    if (key.empty()) break;
-  }
-  std::sort(found.begin(), found.end());
-  return found;
-}
 
 bool Credential::is_bound_to(const Endpoint& endpoint) const {
   return std::any_of(hosts.begin(), hosts.end(), [&](const HostPattern& pattern) {
@@ -34,8 +16,14 @@ bool Credential::names(const Host& host) const {
 }
 
 std::vector<SecretSource> Policy::secret_sources() const {
+  Task binding_all;
+  for (const auto& entry : credentials) binding_all.credentials.push_back(entry.second);
+  return secret_sources(binding_all);
+}
+
+std::vector<SecretSource> Policy::secret_sources(const Task& task) const {
   std::vector<SecretSource> sources;
-  for (const auto& entry : credentials) sources.push_back(entry.second->source);
+  for (const auto& credential : task.credentials) sources.push_back(credential->source);
   for (const auto& entry : judges) {
     if (entry.second.key) sources.push_back(*entry.second.key);
   }
@@ -45,6 +33,17 @@ std::vector<SecretSource> Policy::secret_sources() const {
     for (const auto& entry : nested) sources.push_back(*entry.second);
   }
   return sources;
+}
+
+Strings Policy::shared_for_writing() const {
+  Strings folders;
+  for (const auto& entry : tasks) {
+    const SandboxSettings& settings = entry.second.sandbox;
+    folders.insert(folders.end(), settings.write.begin(), settings.write.end());
+    if (!settings.home.empty()) folders.push_back(settings.home);
+  }
+  for (std::string& folder : folders) folder = real_path(folder).value_or(folder);
+  return folders;
 }
 
 const Task& Policy::task(const std::string& name) const {

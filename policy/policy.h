@@ -44,7 +44,8 @@ struct TcpRule {
   std::string place;
 };
 
-// Rules indexed by host, so that a decision costs the same among ten rules or a hundred thousand.
+// Rules indexed by host and path, so that a decision costs about the same among ten rules or a
+// hundred thousand.
 class RuleSet {
  public:
   void add(Rule rule);
@@ -52,11 +53,25 @@ class RuleSet {
 
   // The rules whose pattern covers `host`, in the order written.
   std::vector<const Rule*> for_host(const Host& host) const;
+  // Some of those: each that might match the path, and the first for each port and list of methods.
+  std::vector<const Rule*> for_request(const Host& host, PathReadings& path) const;
 
  private:
+  using Positions = std::vector<size_t>;
+
+  struct OfHost {
+    Positions all;
+    Positions first_of_scope;
+    Positions unmarked;
+    std::unordered_map<size_t, Positions> by_mark;  // see `PathPattern::marks`
+  };
+
+  std::vector<const OfHost*> entries_for(const Host& host) const;
+  std::vector<const Rule*> in_order(std::vector<const Positions*> lists) const;
+
   std::vector<Rule> rules_;
   // By name for exact patterns, by ".name" for wildcards, by "" for "*".
-  std::unordered_map<std::string, std::vector<size_t>> index_;
+  std::unordered_map<std::string, OfHost> index_;
 };
 
 // How to tell that a request has its provider go out for the agent; see the presets.
@@ -250,6 +265,11 @@ struct Policy {
   // Of every credential, whichever task binds it, of the judges and of the upstream proxy, with the
   // sources of their own logins.
   std::vector<SecretSource> secret_sources() const;
+  // The same, leaving out the credentials that `task` does not bind.
+  std::vector<SecretSource> secret_sources(const Task& task) const;
+
+  // The real paths of the folders that any task's sandboxes may write, whatever their workspaces.
+  Strings shared_for_writing() const;
 
   std::string file;  // absolute; empty if only flags made this policy
   std::string hash;  // SHA-256 of the file's bytes, in hex

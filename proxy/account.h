@@ -5,21 +5,24 @@
 #include <atomic>
 
 #include "audit/trail.h"
+#include "base/fd.h"
 #include "policy/policy.h"
 
 namespace keymoat {
 
-// Counts things that are open at once, and adds them to a wider count too.
+// Counts things that are open at once, and may add them to a wider count too.
 class Gauge {
  public:
   // One of them, for as long as this lives.
   class Slot {
    public:
-    explicit Slot(Gauge& gauge) : gauge_(gauge), number_(++gauge.count_) { ++gauge.total_; }
+    explicit Slot(Gauge& gauge) : gauge_(gauge), number_(++gauge.count_) {
+      if (gauge.total_) ++*gauge.total_;
+    }
     Slot(const Slot&) = delete;
     ~Slot() {
       --gauge_.count_;
-      --gauge_.total_;
+      if (gauge_.total_) --*gauge_.total_;
     }
     bool is_beyond(size_t most) const { return number_ > most; }
 
@@ -28,11 +31,14 @@ class Gauge {
     size_t number_;
   };
 
-  explicit Gauge(std::atomic<size_t>& total) : total_(total) {}
+  size_t count() const { return count_; }
+
+  Gauge() = default;
+  explicit Gauge(std::atomic<size_t>& total) : total_(&total) {}
 
  private:
   std::atomic<size_t> count_ = 0;
-  std::atomic<size_t>& total_;
+  std::atomic<size_t>* total_ = nullptr;
 };
 
 // A leaky bucket.
@@ -73,15 +79,23 @@ struct Account {
   // Of the whole process.
   static inline std::atomic<size_t> all_connections = 0;
   static inline std::atomic<size_t> all_requests = 0;
-  static inline std::atomic<size_t> all_questions = 0;
 
   Account(AuditLog& log, const Subject& subject, Counters* counters = nullptr)
       : trail(log, subject, counters) {}
 
+  // Each connection and request takes a descriptor, and one holder may not have all that are left.
+  bool has_too_many_descriptors() const {
+    constexpr size_t for_other_uses = 64;
+    static const size_t most = descriptor_limit();
+    const size_t left = most - std::min(most, all_connections + all_requests + for_other_uses);
+    return connections.count() + requests.count() > std::max<size_t>(3 * left, 2);
+  }
+
   Trail trail;
   Gauge connections{all_connections};
   Gauge requests{all_requests};
-  Gauge questions{all_questions};
+  Gauge questions;
+  Gauge large_decoders;
   Approvals approvals;
   Pace connection_pace;
   Pace request_pace;

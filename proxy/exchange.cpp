@@ -148,12 +148,18 @@ Async<Exchange::Trouble> Exchange::attempt(const Rule& rule) {
     if (Trouble objection = review(*tenure_.current()->grant)) co_return objection;
   }
 
+  // Requests that are ready together are recorded in one write.
+  const bool deferred = has_ready_work();
   const OrRefusal<uint64_t> id =
-      grant_.trail().allowed(next_record(), rule.place, credential_names());
+      grant_.trail().allowed(next_record(), rule.place, credential_names(), deferred);
   if (!id) co_return id.error();
   delivery_.emplace(grant_.trail(), *id);
   unrecorded_ = false;
-
+  if (deferred) {
+    co_await next_turn();
+    if (const OrRefusal<Ok> recorded = grant_.trail().commit(); !recorded)
+      co_return recorded.error();
+  }
   Trouble trouble = co_await forward();
   if (trouble && trouble->reason == Reason::upstream_unreachable && may_repeat()) try_again_ = true;
   co_return trouble;
@@ -218,9 +224,7 @@ OrRefusal<const Rule*> Exchange::decide_under(const Task& task) const {
 
 // A request that may have arrived is repeated only if that can do no harm.
 bool Exchange::may_repeat() const {
-  const std::string& method = request_.method;
-  return attempts_ < most_attempts && origin_->may_be_stale() && !request_.has_body &&
-         (method == "GET" || method == "HEAD" || method == "OPTIONS");
+  return attempts_ < most_attempts && origin_->may_be_stale() && request_.is_repeatable();
 }
 
 void Exchange::record(const Refusal& refusal) {

@@ -80,6 +80,7 @@ class Exchange {
   Strings methods_;  // that servers may take it to have
   bool unrecorded_ = false;
   bool ends_at_close_ = false;
+  std::optional<Gauge::Slot> decoding_;
   Hits reported_;
   IdleTimer idle_;
   std::unique_ptr<OriginStream> origin_;

@@ -5,6 +5,8 @@
 namespace keymoat {
 namespace {
 
+constexpr size_t most_large_decoders = 8;  // for each holder
+
 // An origin must not speak as keymoat, nor steer the client to a port that bypasses it.
 void remove_forbidden_headers(Headers& headers) {
   std::erase_if(headers, [](const Header& header) {
@@ -72,6 +74,9 @@ Async<Exchange::Trouble> Exchange::receive_head() {
       try_again_ = newer && body_.can_rewind() && attempts_ < most_attempts;
       if (try_again_) co_return std::nullopt;
     }
+    if (scrub_ && ResponseScrub::needs_large_decoder(*response) &&
+        decoding_.emplace(grant_.account()->large_decoders).is_beyond(most_large_decoders))
+      co_return Refusal{Reason::limit_exceeded, "8 brotli or zstd responses are open already"};
     BodySource& raw = origin_->response_body();
     const OrRefusal<BodySource*> body = scrub_ ? scrub_->open_body(*response, raw) : &raw;
     if (!body) co_return body.error();

@@ -22,6 +22,11 @@ Refusal over_quota(const std::string& what, const std::string& setting) {
   return {Reason::limit_exceeded, what, "raise the task's quota." + setting};
 }
 
+Refusal out_of_descriptors() {
+  return {Reason::limit_exceeded, "this holder has its share of keymoat's descriptors",
+          "raise `ulimit -Hn` for keymoat"};
+}
+
 }  // namespace
 
 Gateway::Gateway(std::shared_ptr<Footing> footing)
@@ -65,6 +70,7 @@ Async<std::optional<Refusal>> Gateway::admit_connection(const Gauge::Slot& slot)
     co_return over_quota(std::to_string(quota.connections) + " connections are open already",
                          "connections");
   }
+  if (account_->has_too_many_descriptors()) co_return out_of_descriptors();
   if (account_->connection_pace.admits(quota.rate)) co_return std::nullopt;
   co_await Sleep(rate_penalty);
   co_return over_quota("connections are being opened too fast", "rate");
@@ -100,6 +106,8 @@ Async<> Gateway::serve_request(ClientStream& client, Request request,
   if (!fault && slot.is_beyond(quota.requests)) {
     fault =
         over_quota(std::to_string(quota.requests) + " requests are under way already", "requests");
+  } else if (!fault && account_->has_too_many_descriptors()) {
+    fault = out_of_descriptors();
   } else if (!account_->request_pace.admits(quota.rate)) {
     co_await Sleep(rate_penalty);
     fault = over_quota("requests are coming too fast", "rate");

@@ -53,9 +53,9 @@ void cap_cpus(const std::string& folder, bool is_v2, double cpus) {
 
 void Cgroups::make_room_for(const Limits& limits) {
   const std::lock_guard lock(preparing);
-  if (limits.memory) (void)prepare_cgroup_parent("memory", ::getpid());
-  if (limits.cpus) (void)prepare_cgroup_parent("cpu", ::getpid());
-  if (limits.processes) (void)prepare_cgroup_parent("pids", ::getpid());
+  if (limits.memory) (void)prepare_cgroup_parent("memory", 0);
+  if (limits.cpus) (void)prepare_cgroup_parent("cpu", 0);
+  if (limits.processes) (void)prepare_cgroup_parent("pids", 0);
 }
 
 void Cgroups::give_room_back() {

@@ -18,8 +18,9 @@ class Cgroups {
     uint64_t throttled_periods = 0;
   };
 
-  // Throws, with the remedy, if a cap cannot be enforced. `launcher` is our one child. A `suffix`
-  // tells one of many sandboxes' groups from the others, and then `make_room_for` must come first.
+  // Throws, with the remedy, if a cap cannot be enforced. `launcher` is our one sandbox's, or 0. A
+  // `suffix` tells one of many sandboxes' groups from the others, and then `make_room_for` must
+  // come first.
   Cgroups(const Limits& limits, pid_t launcher, std::string suffix = "");
   Cgroups(const Cgroups&) = delete;
   ~Cgroups() { remove(folders()); }

@@ -7,6 +7,7 @@
 #include <csignal>
 #include <filesystem>
 
+#include "base/broker.h"
 #include "base/folders.h"
 #include "base/process.h"
 
@@ -50,45 +51,13 @@ bool is_ours_alone(const std::string& folder, const Strings& pids) {
                                                [&](const auto& pid) { return listed(pids, pid); }));
 }
 
-// Returns once both processes are in the new scope, or systemd has declined.
+// Returns once the processes are in the new scope, or systemd has declined.
 void ask_systemd_for_scope(const Strings& pids) {
   const std::string scope = own_cgroup_name() + ".scope";
-  Strings environment;
-  for (const std::string name : {"XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"}) {
-    if (const auto value = variable(name)) environment.push_back(name + "=" + *value);
-  }
+  Program request = scope_request(pids);
   const Fd null(::open("/dev/null", O_RDWR | O_CLOEXEC));
-  // By its full path: PATH may lead into a workspace.
-  const auto busctl = spawn({"/usr/bin/busctl",
-                             {"busctl",
-                              ::geteuid() ? "--user" : "--system",
-                              "--timeout=10",
-                              "call",
-                              "org.freedesktop.systemd1",
-                              "/org/freedesktop/systemd1",
-                              "org.freedesktop.systemd1.Manager",
-                              "StartTransientUnit",
-                              "ssa(sv)a(sa(sv))",
-                              scope,
-                              "fail",
-                              "4",
-                              "PIDs",
-                              "au",
-                              "2",
-                              pids[0],
-                              pids[1],
-                              "Delegate",
-                              "b",
-                              "true",
-                              "CollectMode",
-                              "s",
-                              "inactive-or-failed",
-                              "Description",
-                              "s",
-                              "keymoat sandbox",
-                              "0"},
-                             environment,
-                             {null.get(), null.get(), null.get()}});
+  request.fds.assign(3, null.get());
+  const auto busctl = spawn(request);
   if (!busctl || wait_for(*busctl) != 0) return;
   const auto has_moved = [&](const std::string& pid) {
     return contains(join(words_in("/proc/" + pid + "/cgroup"), " "), scope);
@@ -108,6 +77,24 @@ Status step_into_leaf(const std::string& parent, const Strings& pids) {
 }
 
 }  // namespace
+
+Program scope_request(const Strings& pids) {
+  // By its full path: PATH may lead into a workspace.
+  Program busctl{
+      "/usr/bin/busctl",
+      {"busctl", ::geteuid() ? "--user" : "--system", "--timeout=10", "call",
+       "org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager",
+       "StartTransientUnit", "ssa(sv)a(sa(sv))", std::string(name_prefix) + pids.at(0) + ".scope",
+       "fail", "4", "PIDs", "au", std::to_string(pids.size())}};
+  Strings& words = busctl.arguments;
+  words.insert(words.end(), pids.begin(), pids.end());
+  words.insert(words.end(), {"Delegate", "b", "true", "CollectMode", "s", "inactive-or-failed",
+                             "Description", "s", "keymoat sandbox", "0"});
+  for (const std::string name : {"XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"}) {
+    if (const auto value = variable(name)) busctl.environment.push_back(name + "=" + *value);
+  }
+  return busctl;
+}
 
 std::string own_cgroup_name() { return std::string(name_prefix) + std::to_string(::getpid()); }
 
@@ -131,7 +118,10 @@ Result<CgroupParent> own_group(const std::string& controller) {
 }
 
 Result<CgroupParent> prepare_cgroup_parent(const std::string& controller, pid_t launcher) {
-  const Strings pids = {std::to_string(::getpid()), std::to_string(launcher)};
+  Strings pids = {std::to_string(::getpid())};
+  for (const pid_t child : {Broker::process, launcher}) {
+    if (child) pids.push_back(std::to_string(child));
+  }
   const auto offers_controller = [&](const CgroupParent& group) {
     return listed(words_in(group.folder + "/cgroup.controllers"), controller);
   };

@@ -5,6 +5,7 @@
 
 #include <string>
 
+#include "base/process.h"
 #include "base/result.h"
 
 namespace keymoat {
@@ -20,9 +21,12 @@ std::string own_cgroup_name();
 Result<CgroupParent> own_group(const std::string& controller);
 
 // Our own group for `controller`, made ready. On v2 a group with capped children may hold no
-// process, so this one and `launcher` step into a leaf. If the group is shared or not ours, the
-// user's systemd is first asked for a delegated scope.
+// process, so this one, its broker and any `launcher` step into a leaf. If the group is shared or
+// not ours, the user's systemd is first asked for a delegated scope.
 Result<CgroupParent> prepare_cgroup_parent(const std::string& controller, pid_t launcher);
+
+// What asks systemd for that scope. The first of `pids` names it.
+Program scope_request(const Strings& pids);
 
 // Steps back out of the leaf that was made beside `group`, if one was.
 void restore_cgroup_parent(const std::string& group);

@@ -12,8 +12,6 @@
 namespace keymoat {
 namespace {
 
-std::string all_stores() { return state_folder() + "/changes"; }
-
 // Each folder's contents move up into `top` first, so no depth of nesting is too much.
 void empty_folder(const Fd& top) {
   uint64_t moved = 0;
@@ -40,6 +38,8 @@ std::string stamp_of(const struct stat& status) {
   return std::to_string(status.st_ino) + " " + std::to_string(status.st_size) + " " +
          std::to_string(status.st_ctim.tv_sec) + "." + std::to_string(status.st_ctim.tv_nsec);
 }
+
+std::string ChangeStore::all_stores() { return state_folder() + "/changes"; }
 
 ChangeStore::ChangeStore(const std::string& run)
     : folder_(all_stores() + "/" + run), lock_(open_folder(folder_)) {

@@ -22,6 +22,7 @@ class ChangeStore {
  public:
   static ChangeStore create(const std::string& run, const std::string& workspace);
   static ChangeStore open(const std::string& run);
+  static std::string all_stores();
   static Strings runs();
   // Those that runs which were killed have left with nothing in them.
   static void discard_empty_ones();

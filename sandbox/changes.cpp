@@ -1,7 +1,7 @@
 #include "sandbox/changes.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
+
 #include <sys/sendfile.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -44,10 +44,7 @@ Fd open_content(const Fd& root, const std::string& path) {
   const mode_t mode = status_beneath(root, path).st_mode;
   if (S_ISREG(mode))
     return Fd(check(open_beneath(root, path, O_RDONLY | O_NONBLOCK).release(), "read " + path));
-  Fd text(check(::memfd_create("link", MFD_CLOEXEC), "make a buffer"));
-  if (S_ISLNK(mode)) (void)write_all(text.get(), "a link to " + link_beneath(root, path) + "\n");
-  ::lseek(text.get(), 0, SEEK_SET);
-  return text;
+  return file_in_memory(S_ISLNK(mode) ? "a link to " + link_beneath(root, path) + "\n" : "");
 }
 
 bool same_content(const Fd& one, const Fd& other) {

@@ -23,13 +23,6 @@ bool is_own_anonymous_pipe(int fd) {
          ::fstat(fd, &status) == 0 && status.st_uid == ::geteuid();
 }
 
-bool same_file(int one, int other) {
-  struct stat a {};
-  struct stat b {};
-  return ::fstat(one, &a) == 0 && ::fstat(other, &b) == 0 && a.st_dev == b.st_dev &&
-         a.st_ino == b.st_ino;
-}
-
 // Reading the terminal from the background would stop the whole process, proxy included.
 bool in_background() {
   const pid_t foreground = ::tcgetpgrp(STDIN_FILENO);
@@ -38,8 +31,6 @@ bool in_background() {
 
 // In a pipeline the terminal is shared, so it stays in line mode and does its own echoing.
 bool is_interactive() { return ::isatty(STDIN_FILENO) && ::isatty(STDOUT_FILENO); }
-
-Fd duplicate(int fd) { return Fd(check(::fcntl(fd, F_DUPFD_CLOEXEC, 3), "copy a descriptor")); }
 
 // False once `finished` is closed.
 bool wait_until(int fd, short ready, const Fd& finished, int milliseconds = -1) {
@@ -59,7 +50,7 @@ Console::~Console() {
 StandardFds Console::connect_streams() {
   StandardFds fds{connect_stream(0), connect_stream(1), Fd()};
   // One pipe for both keeps their order.
-  fds[2] = fds[1] && same_file(1, 2) ? duplicate(fds[1].get()) : connect_stream(2);
+  fds[2] = fds[1] && is_same_file(1, 2) ? duplicate(fds[1].get()) : connect_stream(2);
   // A sandbox of root's has another user id, and could not otherwise open /dev/stdout.
   for (const Fd& fd : fds) {
     if (fd && ::geteuid() == 0) ::fchmod(fd.get(), 0666);

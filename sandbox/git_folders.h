@@ -12,7 +12,4 @@ std::optional<std::string> share_git_folder(Layout& layout, Mount::Kind kind);
 // Covers hooks and configuration, and warns of a login in a remote's URL.
 void protect_git_folder(Layout& layout, const std::string& git_folder);
 
-// The last value of `section.name` in the text of a git configuration file, or "".
-std::string git_setting(std::string_view config, std::string_view section, std::string_view name);
-
 }  // namespace keymoat

@@ -1,8 +1,8 @@
 // PID 1 of a sandbox: builds it, then supervises its commands.
 #pragma once
 
-#include "sandbox/channel.h"
 #include "sandbox/root.h"
+#include "sandbox/spec_json.h"
 
 namespace keymoat {
 

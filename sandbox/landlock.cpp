@@ -17,58 +17,71 @@ constexpr uint64_t device_ioctl_v5 = 1 << 15;
 constexpr uint64_t outside_sockets_v9 = 1 << 16;
 constexpr uint64_t signal_and_socket_scopes_v6 = 3;
 
-constexpr uint64_t reading =
-    LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR;
-constexpr uint64_t writing_a_file = LANDLOCK_ACCESS_FS_WRITE_FILE | truncate_v3 | device_ioctl_v5;
-constexpr uint64_t writing_a_folder = rights_v2 | truncate_v3;
+constexpr uint64_t rights_of_files = LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE |
+                                     LANDLOCK_ACCESS_FS_WRITE_FILE | truncate_v3 | device_ioctl_v5;
 
-struct Ruleset {
-  uint64_t files = rights_v2;
-  uint64_t network = 0;
-  uint64_t scopes = 0;
-};
-
-Ruleset everything_supported() {
-  const long version =
+long version() {
+  static const long known =
       ::syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION);
-  // Version 1 forbids every rename between folders, which ordinary programs need.
-  if (version < 2) {
-    throw Failure(
-        "Landlock is not available; it needs Linux 5.19 or later with `landlock` in the " +
-        std::string("lsm= boot option. To run without it, set sandbox.landlock: false"));
-  }
-  Ruleset handled;
-  if (version >= 3) handled.files |= truncate_v3;
-  if (version >= 5) handled.files |= device_ioctl_v5;
-  if (version >= 6) handled.scopes = signal_and_socket_scopes_v6;
-  // Granted nowhere, so a host's socket in a shared folder cannot be connected to.
-  if (version >= 9) handled.files |= outside_sockets_v9;
-  return handled;
+  return known;
 }
 
 }  // namespace
 
+const uint64_t LandlockRules::reading = LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR;
+const uint64_t LandlockRules::listing = LANDLOCK_ACCESS_FS_READ_DIR;
+const uint64_t LandlockRules::making_folders = LANDLOCK_ACCESS_FS_MAKE_DIR;
+const uint64_t LandlockRules::removing_folders = LANDLOCK_ACCESS_FS_REMOVE_DIR;
+const uint64_t LandlockRules::writing_files =
+    LANDLOCK_ACCESS_FS_WRITE_FILE | truncate_v3 | device_ioctl_v5;
+const uint64_t LandlockRules::changing_anything =
+    (rights_v2 | truncate_v3) & ~LANDLOCK_ACCESS_FS_EXECUTE;
+
+// Version 1 forbids every rename between folders, which ordinary programs need.
+bool LandlockRules::are_available() { return version() >= 2; }
+
+LandlockRules::LandlockRules(bool isolates) : handled_(rights_v2) {
+  if (version() >= 3) handled_ |= truncate_v3;
+  if (version() >= 5) handled_ |= device_ioctl_v5;
+  // Granted nowhere, so a host's socket in a shared folder cannot be connected to.
+  if (version() >= 9 && isolates) handled_ |= outside_sockets_v9;
+  const struct {
+    uint64_t files, network, scopes;
+  } handled{handled_, 0, version() >= 6 && isolates ? signal_and_socket_scopes_v6 : 0};
+  ruleset_ = Fd(check(::syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0),
+                      "start a Landlock ruleset"));
+}
+
+void LandlockRules::allow(const std::string& path, uint64_t rights) {
+  const Fd place(::open(path.c_str(), O_PATH | O_CLOEXEC));
+  if (!place && (errno == ENOENT || errno == ENOTDIR || errno == EACCES)) return;
+  if (!is_folder(place)) rights &= rights_of_files;
+  const landlock_path_beneath_attr rule{rights & handled_, place.get()};
+  if (!rule.allowed_access) return;
+  check(::syscall(SYS_landlock_add_rule, ruleset_.get(), LANDLOCK_RULE_PATH_BENEATH, &rule, 0),
+        "add a Landlock rule for " + path);
+}
+
+void LandlockRules::enforce() const {
+  check(::syscall(SYS_landlock_restrict_self, ruleset_.get(), 0), "enforce the Landlock ruleset");
+}
+
 void restrict_with_landlock(const std::vector<Mount>& mounts) {
   using Kind = Mount::Kind;
-  const Ruleset handled = everything_supported();
-  const Fd ruleset(check(::syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0),
-                         "start a Landlock ruleset"));
-  const auto allow = [&](const std::string& path, uint64_t rights) {
-    const Fd place(::open(path.c_str(), O_PATH | O_CLOEXEC));
-    if (!place && errno == ENOENT) return;  // a later mount has covered it
-    if (!is_folder(place)) rights &= writing_a_file;
-    const landlock_path_beneath_attr rule{rights & handled.files, place.get()};
-    check(::syscall(SYS_landlock_add_rule, ruleset.get(), LANDLOCK_RULE_PATH_BENEATH, &rule, 0),
-          "add a Landlock rule for " + path);
-  };
-  allow("/", reading);
+  if (!LandlockRules::are_available()) {
+    throw Failure(
+        "Landlock is not available; it needs Linux 5.19 or later with `landlock` in the "
+        "lsm= boot option. To run without it, set sandbox.landlock: false");
+  }
+  LandlockRules rules(true);
+  rules.allow("/", LandlockRules::reading | LANDLOCK_ACCESS_FS_EXECUTE);
   for (const auto& [kind, target, source] : mounts) {
     if (kind == Kind::write || kind == Kind::overlay || kind == Kind::scratch)
-      allow(target, writing_a_folder);
+      rules.allow(target, LandlockRules::changing_anything);
     if (kind == Kind::device || kind == Kind::terminals || kind == Kind::proc)
-      allow(target, writing_a_file);
+      rules.allow(target, LandlockRules::writing_files);
   }
-  check(::syscall(SYS_landlock_restrict_self, ruleset.get(), 0), "enforce the Landlock ruleset");
+  rules.enforce();
 }
 
 }  // namespace keymoat

@@ -12,9 +12,11 @@
 
 #include "base/process.h"
 #include "sandbox/cgroup.h"
-#include "sandbox/channel.h"
 #include "sandbox/init.h"
+#include "sandbox/monitor/inspector.h"
 #include "sandbox/root.h"
+#include "sandbox/seccomp.h"
+#include "sandbox/spec_json.h"
 #include "sandbox/users.h"
 
 namespace keymoat {
@@ -23,16 +25,23 @@ namespace {
 constexpr long namespaces =
     CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS;
 
+constexpr int channel_fd = 3;
+constexpr int inspection_fd = 4;
+
 // Until the host lets go of the channel, even by dying, or init ends. False if time ran out first.
 // The launcher keeps the time, so that the limit holds while keymoat is suspended.
-bool wait_for_either_end(const Channel& channel, const Fd& init, uint64_t limit_ms) {
-  std::array<pollfd, 2> ends{{{channel.fd(), POLLRDHUP, 0}, {init.get(), POLLIN, 0}}};
+bool wait_for_either_end(const Channel& channel, const Fd& init, Inspection& inspection,
+                         uint64_t limit_ms) {
+  std::array<pollfd, 3> sources{
+      {{channel.fd(), POLLRDHUP, 0}, {init.get(), POLLIN, 0}, {inspection.fd(), POLLIN, 0}}};
   const Clock::time_point deadline = Clock::now() + Duration(limit_ms);
   for (;;) {
     const int64_t left = std::chrono::ceil<Duration>(deadline - Clock::now()).count();
     if (limit_ms && left <= 0) return false;
     const int wait = limit_ms ? static_cast<int>(std::min<int64_t>(left, INT32_MAX)) : -1;
-    if (::poll(ends.data(), ends.size(), wait) > 0) return true;
+    if (::poll(sources.data(), sources.size(), wait) <= 0) continue;
+    if (sources[0].revents || sources[1].revents) return true;
+    if (!inspection.answer_next()) sources[2].fd = -1;
   }
 }
 
@@ -51,7 +60,7 @@ class InitProcess {
 };
 
 // Returns false if the time limit ended the sandbox.
-bool launch(Channel& channel, const SandboxSpec& spec) {
+bool launch(Channel& channel, Fd inspector, const SandboxSpec& spec) {
   const Users users = Users::for_this_process();
   if (users.shifted && spec.user_namespaces && spec.guest.kind == GuestSpec::Kind::none) {
     throw Failure(
@@ -71,6 +80,7 @@ bool launch(Channel& channel, const SandboxSpec& spec) {
   const long pid = ::syscall(SYS_clone, namespaces | SIGCHLD, nullptr, nullptr, nullptr, nullptr);
   if (pid < 0) throw Failure(namespace_fault("cannot create namespaces"));
   if (pid == 0) {
+    inspector.reset();
     mapped.write.reset();
     if (char go = 0; ::read(mapped.read.get(), &go, 1) != 1) ::_exit(1);
     mapped.read.reset();
@@ -79,9 +89,10 @@ bool launch(Channel& channel, const SandboxSpec& spec) {
   const InitProcess init(static_cast<pid_t>(pid));
   trees.clear();
   users.map(static_cast<pid_t>(pid));
+  Inspection inspection(std::move(inspector), static_cast<pid_t>(pid));
   const Fd exited(check(::syscall(SYS_pidfd_open, pid, 0), "watch the sandbox"));
   return !write_all(mapped.write.get(), "!") ||
-         wait_for_either_end(channel, exited, spec.time_limit_ms);
+         wait_for_either_end(channel, exited, inspection, spec.time_limit_ms);
 }
 
 // The host reads the groups' counters last, so they stay until it lets go.
@@ -95,16 +106,22 @@ void clear_up(const Channel& channel, const Strings& cgroups) {
 
 }  // namespace
 
+Program launcher_program() {
+  return {.program = own_program, .arguments = {launcher_name}, .new_session = true};
+}
+
 void run_launcher() {
   ::prctl(PR_SET_NAME, launcher_name);
   (void)std::signal(SIGPIPE, SIG_IGN);
-  Channel channel((Fd(Channel::launcher_fd)));
+  Channel channel((Fd(channel_fd)));
   SandboxSpec spec;
   try {
     check(::fcntl(channel.fd(), F_SETFD, FD_CLOEXEC), "find the channel");
+    // The usual one, while the host is still drawing up its order.
+    prepare_seccomp_filter({.forbid_setuid_files = Users::for_this_process().shifted});
     const std::optional<Envelope> order = channel.receive();
     if (order) spec = spec_from_json(order->body);
-    if (order && !launch(channel, spec)) channel.send("timed-out");
+    if (order && !launch(channel, Fd(inspection_fd), spec)) channel.send("timed-out");
   } catch (const std::exception& failure) {
     channel.send("failed", failure.what());
   }

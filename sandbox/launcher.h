@@ -2,10 +2,15 @@
 // and clears up when the sandbox or the host process ends. It never holds a key.
 #pragma once
 
+#include "base/process.h"
+
 namespace keymoat {
 
 // `main` calls `run_launcher` when the program is started under this name.
 inline constexpr const char* launcher_name = "keymoat-sandbox";
+
+// Its descriptors 3 and 4 are to be its ends of the sandbox's channel and of an `Inspector`'s.
+Program launcher_program();
 
 [[noreturn]] void run_launcher();
 

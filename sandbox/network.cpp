@@ -65,6 +65,7 @@ Fd bind_socket(const SocketSpec& spec) {
   const std::string action = "listen on port " + std::to_string(spec.port) + " in the sandbox";
   const int type = spec.datagram ? SOCK_DGRAM : SOCK_STREAM;
   Fd socket(check(::socket(local.family(), type | SOCK_CLOEXEC, 0), action));
+  if (!spec.datagram) send_without_delay(socket);
   check(::bind(socket.get(), local.get(), local.size()), action);
   if (!spec.datagram) check(::listen(socket.get(), SOMAXCONN), action);
   return socket;

@@ -25,10 +25,13 @@ void drop_privileges() {
   forbid_privileges();
 }
 
-void forbid_privileges() {
+void forbid_privileges(uint32_t kept) {
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> none{};
-  check(::syscall(SYS_capset, &header, none.data()), "drop capabilities");
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+  if (kept) check(::syscall(SYS_capget, &header, sets.data()), "read capabilities");
+  const bool has_none = kept && !sets[0].permitted && !sets[1].permitted;
+  sets = {{{sets[0].effective & kept, sets[0].permitted & kept, 0}, {}}};
+  if (!has_none) check(::syscall(SYS_capset, &header, sets.data()), "drop capabilities");
   check(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "forbid new privileges");
   check(::prctl(PR_SET_DUMPABLE, 0), "forbid tracing");
 }

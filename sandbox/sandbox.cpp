@@ -5,8 +5,8 @@
 #include <csignal>
 
 #include "base/process.h"
-#include "sandbox/channel.h"
 #include "sandbox/launcher.h"
+#include "sandbox/spec_json.h"
 
 namespace keymoat {
 namespace {
@@ -56,10 +56,11 @@ Sandbox::Sandbox() {
   auto [ours, theirs] = socket_pair();
   channel_ = std::make_unique<Channel>(std::move(ours));
   const Fd null(check(::open("/dev/null", O_RDWR | O_CLOEXEC), "open /dev/null"));
-  launcher_ = must(spawn({.program = own_program,
-                          .arguments = {launcher_name},
-                          .fds = {null.get(), null.get(), null.get(), theirs.get()},
-                          .new_session = true}));
+  auto [inspector, inspection] = socket_pair();
+  inspector_ = std::move(inspector);
+  Program program = launcher_program();
+  program.fds = {null.get(), null.get(), null.get(), theirs.get(), inspection.get()};
+  launcher_ = must(spawn(program));
 }
 
 Sandbox::~Sandbox() {
@@ -67,14 +68,15 @@ Sandbox::~Sandbox() {
   wait_for(launcher_);
 }
 
-Sandbox::Built Sandbox::build(const SandboxSpec& spec) {
+Sandbox::Built Sandbox::build(const SandboxSpec& spec, const std::function<void()>& meanwhile) {
   has_guest_ = spec.guest.kind != GuestSpec::Kind::none;
   channel_->send("build", to_json(spec));
+  if (meanwhile) meanwhile();
   std::vector<Fd> sockets = expect(*channel_, "listening");
   std::vector<Fd> probes = expect(*channel_, "built");
   return {std::move(sockets),
           {std::move(probes.at(0)), std::move(probes.at(1)), std::move(probes.at(2)),
-           std::move(probes.at(3))}};
+           std::move(probes.at(3)), std::move(inspector_)}};
 }
 
 bool Sandbox::wait_until_ready() {

@@ -22,7 +22,8 @@ struct Probes {
   Fd system_calls;
   Fd proc;
   Fd scratch;
-  Fd init;  // a pidfd
+  Fd init;      // a pidfd
+  Fd launcher;  // for an `Inspector`
 };
 
 struct Notice {
@@ -58,7 +59,7 @@ class Process {
 class Sandbox {
  public:
   // Starts the launcher: this program, executed afresh, with an empty environment and no
-  // descriptor but its channel. Nothing of this process's memory reaches it.
+  // descriptor but its channels. Nothing of this process's memory reaches it.
   Sandbox();
   // Ends every process inside, and returns once they are gone.
   ~Sandbox();
@@ -69,7 +70,8 @@ class Sandbox {
   };
 
   pid_t launcher() const { return launcher_; }
-  Built build(const SandboxSpec& spec);
+  // Calls `meanwhile`, if given, while the launcher is at work.
+  Built build(const SandboxSpec& spec, const std::function<void()>& meanwhile = nullptr);
   // Waits for a guest to boot. The monitor must be answering by now. False if time ran out.
   bool wait_until_ready();
 
@@ -90,6 +92,7 @@ class Sandbox {
   std::mutex sending_;
 
   std::unique_ptr<Channel> channel_;
+  Fd inspector_;
   pid_t launcher_ = -1;
   bool has_guest_ = false;
 };

@@ -1,21 +1,18 @@
 #include "sandbox/seccomp.h"
 
 #include <fcntl.h>
-#include <linux/filter.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <cstdlib>
 
+#include <map>
 #include "base/owned.h"
 #include "base/text.h"
-#include "base/units.h"
+#include "sandbox/seccomp_filter.h"
 
 namespace keymoat {
 namespace {
@@ -45,58 +42,8 @@ constexpr int last_unreviewed = 511;
 // map_shadow_stack, the futex family and mseal.
 constexpr int harmless_newer[] = {453, 454, 455, 456, 462};
 
-class Filter {
- public:
-  Filter() {
-    if (!context_) throw Failure("cannot start a seccomp filter");
-    verify(seccomp_attr_set(context_.get(), SCMP_FLTATR_ACT_BADARCH, tell_monitor));
-  }
-
-  void add(uint32_t action, int number, std::initializer_list<scmp_arg_cmp> tests = {}) {
-    if (number < 0) return;  // this architecture has no such call
-    verify(seccomp_rule_add_array(context_.get(), action, number, tests.size(), tests.begin()));
-  }
-  void add(uint32_t action, const char* name, std::initializer_list<scmp_arg_cmp> tests = {}) {
-    add(action, seccomp_syscall_resolve_name(name), tests);
-  }
-
-  // Loaded by hand, because libseccomp 2.5 lacks the flag that keeps signals from failing an exec.
-  Fd load() {
-    constexpr unsigned wait_killable = 1
-                                       << 5;  // SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, Linux 5.19
-    const Fd file(check(::memfd_create("filter", MFD_CLOEXEC), "export the seccomp filter"));
-    verify(seccomp_export_bpf(context_.get(), file.get()));
-    ::lseek(file.get(), 0, SEEK_SET);
-    std::string code = must(read_all(file.get(), mib));
-    const sock_fprog program{static_cast<unsigned short>(code.size() / sizeof(sock_filter)),
-                             reinterpret_cast<sock_filter*>(code.data())};
-    const auto load_with = [&](unsigned flags) {
-      return ::syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
-                       SECCOMP_FILTER_FLAG_NEW_LISTENER | flags, &program);
-    };
-    long listener = load_with(wait_killable);
-    if (listener < 0 && errno == EINVAL) listener = load_with(0);
-    if (listener >= 0) return Fd(listener);
-    throw Failure(
-        with_errno("cannot install the seccomp filter") +
-        "; the kernel needs CONFIG_SECCOMP_FILTER, and no other supervisor may be listening");
-  }
-
- private:
-  static void verify(int outcome) {
-    errno = -outcome;
-    check(outcome, "build the seccomp filter");
-  }
-
-  Owned<void, seccomp_release> context_{seccomp_init(SCMP_ACT_ALLOW)};
-};
-
-scmp_arg_cmp has_bits(unsigned argument, uint64_t bits) {
-  return {argument, SCMP_CMP_MASKED_EQ, bits, bits};
-}
-
 // Other families are old or exotic code, or like vsock not confined by the network namespace.
-void forbid_socket_families(Filter& filter) {
+void forbid_socket_families(SeccompFilter& filter) {
   for (const char* call : {"socket", "socketpair"}) {
     filter.add(tell_monitor, call, {{0, SCMP_CMP_GT, AF_NETLINK}});
     for (uint64_t family = AF_INET + 1; family < AF_NETLINK; ++family) {
@@ -105,7 +52,7 @@ void forbid_socket_families(Filter& filter) {
   }
 }
 
-void forbid_setuid_modes(Filter& filter) {
+void forbid_setuid_modes(SeccompFilter& filter) {
   static constexpr std::pair<const char*, unsigned> mode_arguments[] = {
       {"chmod", 1}, {"fchmod", 1}, {"fchmodat", 2}, {"creat", 1}, {"mknod", 1}, {"mknodat", 2}};
   for (const uint64_t bit : {S_ISUID, S_ISGID}) {
@@ -120,10 +67,8 @@ void forbid_setuid_modes(Filter& filter) {
   filter.add(absent, "openat2");  // its mode is behind a pointer
 }
 
-}  // namespace
-
-Fd install_seccomp_filter(FilterOptions options) {
-  Filter filter;
+std::string compile(FilterOptions options) {
+  SeccompFilter filter(SCMP_ACT_ALLOW, tell_monitor);
   for (const char* call : {"execve", "execveat"}) {
     if (options.report_execs) filter.add(tell_monitor, call);
   }
@@ -152,7 +97,21 @@ Fd install_seccomp_filter(FilterOptions options) {
       filter.add(tell_monitor, call, {has_bits(0, CLONE_NEWUSER)});
   }
   if (options.forbid_setuid_files) forbid_setuid_modes(filter);
-  return filter.load();
+  return filter.compile();
+}
+
+const std::string& code_for(FilterOptions options) {
+  static std::map<FilterOptions, std::string> compiled;
+  std::string& code = compiled[options];
+  return code.empty() ? code = compile(options) : code;
+}
+
+}  // namespace
+
+void prepare_seccomp_filter(FilterOptions options) { code_for(options); }
+
+Fd install_seccomp_filter(FilterOptions options) {
+  return SeccompFilter::load_with_listener(code_for(options));
 }
 
 bool is_native_architecture(uint32_t architecture) { return architecture == seccomp_arch_native(); }

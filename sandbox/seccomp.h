@@ -4,17 +4,23 @@
 
 #include <string>
 
+#include <compare>
 #include "base/fd.h"
 
 namespace keymoat {
 
 struct FilterOptions {
-  bool user_namespaces;
+  auto operator<=>(const FilterOptions&) const = default;
+
+  bool user_namespaces = false;
   // The sandbox's files belong to someone with more power, so they must never be setuid.
-  bool forbid_setuid_files;
-  bool report_execs;
-  bool mounts;  // for runsc, which confines itself with them
+  bool forbid_setuid_files = false;
+  bool report_execs = true;
+  bool mounts = false;  // for runsc, which confines itself with them
 };
+
+// Compiles it ahead of need.
+void prepare_seccomp_filter(FilterOptions options);
 
 // Applies to this process and its descendants. Returns the descriptor for the monitor; once that
 // is closed, the calls that it would hear of fail.

@@ -2,7 +2,7 @@
 // Each command has a channel of its own, and is killed if the host lets go of that.
 #pragma once
 
-#include "sandbox/channel.h"
+#include "sandbox/spec_json.h"
 
 namespace keymoat {
 

@@ -85,8 +85,9 @@ Strings find_new_triggers(const std::string& folder, timespec start) {
     const timespec changed = entry.status().st_ctim;
     return std::pair(changed.tv_sec, changed.tv_nsec) >= std::pair(start.tv_sec, start.tv_nsec);
   };
-  if (::access(folder.c_str(), R_OK | X_OK) != 0) return {"./ (made unreadable)"};
-  walk_tree(open_folder(folder), [&](const TreeEntry& entry) {
+  const Fd root(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!root || ::access(folder.c_str(), X_OK) != 0) return {"./ (made unreadable)"};
+  walk_tree(root, [&](const TreeEntry& entry) {
     if (++seen > most_entries) return false;
     if (entry.is_folder) {
       const bool is_locked = ::faccessat(entry.parent, entry.name, R_OK | X_OK, 0) != 0;

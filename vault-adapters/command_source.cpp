@@ -52,24 +52,13 @@ std::optional<std::string> collect_output(const Fd& output, pid_t child, Duratio
   return std::nullopt;
 }
 
-std::string run(const Strings& words, const SecretSource& source, const Fetcher& fetcher,
-                const std::string& advice) {
-  const Strings& writable = fetcher.settings().writable_folders;
-  const auto program = find_program(words[0], writable);
-  if (!program)
-    throw Failure(words[0] + " is not installed, or only in a folder that the sandbox can write");
-  Strings environment = {"PATH=" + join(safe_path(writable), ":")};
-  for (char** entry = environ; *entry; ++entry) {
-    if (!std::string_view(*entry).starts_with("PATH=")) environment.emplace_back(*entry);
-  }
+std::string run(const SecretSource& source, const Fetcher& fetcher, const std::string& advice) {
+  const Strings words = key_command_of(source);
+  Program program = key_program(words, fetcher.settings().writable_folders);
   const Fd null(::open("/dev/null", O_RDWR | O_CLOEXEC));
   Pipe output;
-  // Not in the workspace, where tools would read settings that the sandbox wrote.
-  const pid_t child = must(spawn({.program = *program,
-                                  .arguments = words,
-                                  .environment = environment,
-                                  .fds = {null.get(), output.write.get(), null.get()},
-                                  .folder = is_folder(home_folder()) ? home_folder() : "/"}));
+  program.fds = {null.get(), output.write.get(), null.get()};
+  const pid_t child = must(spawn(program));
   output.write.reset();
   const Duration timeout = source.timeout.value_or(default_timeout);
   std::optional<std::string> text = collect_output(output.read, child, timeout, fetcher);
@@ -94,15 +83,35 @@ std::optional<std::string> find_program(const std::string& name, const Strings& 
   return std::nullopt;
 }
 
+Strings key_command_of(const SecretSource& source) {
+  if (source.kind != "keyring") return source.list("command");
+  Strings words = source.list("attributes");
+  words.insert(words.begin(), {"secret-tool", "lookup", "--"});
+  return words;
+}
+
+Program key_program(const Strings& words, const Strings& writable_folders) {
+  const auto program = find_program(words.at(0), writable_folders);
+  if (!program)
+    throw Failure(words[0] + " is not installed, or only in a folder that the sandbox can write");
+  Strings environment = {"PATH=" + join(safe_path(writable_folders), ":")};
+  for (char** entry = environ; *entry; ++entry) {
+    if (!std::string_view(*entry).starts_with("PATH=")) environment.emplace_back(*entry);
+  }
+  // Not in the workspace, where tools would read settings that the sandbox wrote.
+  return {.program = *program,
+          .arguments = words,
+          .environment = environment,
+          .folder = is_folder(home_folder()) ? home_folder() : "/"};
+}
+
 Fetched read_command_source(const SecretSource& source, Fetcher& fetcher) {
-  return {run(source.list("command"), source, fetcher, "run it by hand to see why")};
+  return {run(source, fetcher, "run it by hand to see why")};
 }
 
 Fetched read_keyring_source(const SecretSource& source, Fetcher& fetcher) {
-  Strings words = source.list("attributes");
-  words.insert(words.begin(), {"secret-tool", "lookup", "--"});
-  return {run(words, source, fetcher,
-              source.text() + " matches no item, or the keyring is locked or absent")};
+  return {
+      run(source, fetcher, source.text() + " matches no item, or the keyring is locked or absent")};
 }
 
 }  // namespace keymoat

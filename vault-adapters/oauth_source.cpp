@@ -4,6 +4,7 @@
 #include <unistd.h>
 #include <csignal>
 
+#include "base/broker.h"
 #include "base/encoding.h"
 #include "base/fd.h"
 #include "base/folders.h"
@@ -33,7 +34,8 @@ class TokenFile {
  public:
   TokenFile(const std::string& path, Duration patience)
       : path_(real_path(path).value_or(path)), draft_path_(path_ + ".new") {
-    lock_ = Fd(check(::open((path_ + ".lock").c_str(), flags, 0600), "lock " + path_));
+    lock_ = open_named(path_ + ".lock", flags, 0600);
+    check(lock_.get(), "lock " + path_);
     for (const auto deadline = Clock::now() + patience;
          ::flock(lock_.get(), LOCK_EX | LOCK_NB) != 0; ::usleep(10'000)) {
       if (Clock::now() > deadline) throw Failure("another process holds " + path_ + ".lock");
@@ -45,7 +47,7 @@ class TokenFile {
   }
 
   void store(std::string token) const {
-    const Fd draft(::open(draft_path_.c_str(), flags | O_TRUNC, 0600));
+    const Fd draft = open_named(draft_path_, flags | O_TRUNC, 0600);
     const bool written =
         draft && write_all(draft.get(), token += "\n") && ::fsync(draft.get()) == 0;
     wipe(token);
@@ -54,12 +56,10 @@ class TokenFile {
   }
 
  private:
-  static constexpr int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW;
+  static constexpr int flags = O_WRONLY | O_CREAT | O_NOFOLLOW;
 
   void put_draft_in_place() const {
-    check(::rename(draft_path_.c_str(), path_.c_str()),
-          "replace " + path_ + " with " + draft_path_);
-    ::fsync(Fd(::open(parent_path(path_).c_str(), O_RDONLY | O_CLOEXEC)).get());
+    if (!rename_named(draft_path_, path_)) check(-1, "replace " + path_ + " with " + draft_path_);
   }
 
   std::string path_;

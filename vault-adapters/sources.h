@@ -4,6 +4,7 @@
 
 #include <atomic>
 
+#include "base/process.h"
 #include "base/upstream.h"
 #include "vault-adapters/login.h"
 
@@ -60,6 +61,10 @@ Fetched read_aws_sm_source(const SecretSource& source, Fetcher& fetcher);
 Fetched read_oauth_source(const SecretSource& source, Fetcher& fetcher);
 Fetched read_google_source(const SecretSource& source, Fetcher& fetcher);
 Fetched read_github_app_source(const SecretSource& source, Fetcher& fetcher);
+
+// The words that a source runs, if it runs any, and how they are started.
+Strings key_command_of(const SecretSource& source);
+Program key_program(const Strings& words, const Strings& writable_folders);
 
 // Where a command source's program is, going by the part of PATH that no sandbox can write.
 std::optional<std::string> find_program(const std::string& name, const Strings& writable_folders);

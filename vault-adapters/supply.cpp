@@ -28,12 +28,12 @@ bool is_same(const Login& one, const Login& other) {
 
 class Supply::Flight {
  public:
-  Flight(Fetcher& fetcher, const Terms& terms)
-      : thread_([this, &fetcher, &terms] {
+  explicit Flight(std::shared_ptr<Well> well)
+      : thread_([this, well = std::move(well)] {
           try {
-            result_.emplace(fetcher.fetch(terms.source, terms.form));
+            result_.emplace(well->fetcher.fetch(well->terms.source, well->terms.form));
           } catch (const std::exception&) {
-            result_.emplace(Error{terms.source.text() + " failed unexpectedly"});
+            result_.emplace(Error{well->terms.source.text() + " failed unexpectedly"});
           }
           done_ = true;
         }) {}
@@ -54,12 +54,26 @@ class Supply::Flight {
 };
 
 Supply::Supply(Terms terms, FetchSettings settings)
-    : terms_(std::move(terms)), fetcher_(std::move(settings)) {
+    : well_(std::make_shared<Well>(std::move(terms), std::move(settings))), terms_(well_->terms) {
   const Clock::time_point now = Clock::now();
-  accept(must(fetcher_.fetch(terms_.source, terms_.form)), now);
+  accept(must(well_->fetcher.fetch(terms_.source, terms_.form)), now);
 }
 
-Supply::~Supply() { fetcher_.cancel(); }
+std::mutex Supply::abandoned_mutex_;
+std::vector<std::shared_ptr<Supply::Flight>> Supply::abandoned_;
+
+Supply::~Supply() {
+  well_->fetcher.cancel();
+  if (!flight_) return;
+  const std::lock_guard lock(abandoned_mutex_);
+  abandoned_.push_back(std::move(flight_));
+  std::erase_if(abandoned_, std::mem_fn(&Flight::is_done));
+}
+
+void Supply::wait_for_abandoned_fetches() {
+  const std::lock_guard lock(abandoned_mutex_);
+  abandoned_.clear();
+}
 
 void Supply::accept(Login login, Clock::time_point asked_at) {
   constexpr Clock::time_point never = Clock::time_point::max();
@@ -122,8 +136,7 @@ void Supply::forget_old_keys() {
 
 // Whether a fetch is under way now.
 bool Supply::start_fetch() {
-  if (!flight_ && Clock::now() >= next_try_at_)
-    flight_ = std::make_shared<Flight>(fetcher_, terms_);
+  if (!flight_ && Clock::now() >= next_try_at_) flight_ = std::make_shared<Flight>(well_);
   return flight_ != nullptr;
 }
 

@@ -24,8 +24,9 @@ class Supply {
 
   // Fetches at once, and throws if that fails.
   Supply(Terms terms, FetchSettings settings);
-  // Ends a command under way, but waits for a call, which may bring a refresh token.
+  // Ends a command under way. A call goes on without it, since that may bring a refresh token.
   ~Supply();
+  static void wait_for_abandoned_fetches();
 
   // Hears of each later fetch: whether the key changed, or why it failed.
   std::function<void(const Result<bool>& changed)> on_fetch;
@@ -52,6 +53,15 @@ class Supply {
  private:
   class Flight;
 
+  // What a fetch needs, which may outlast the supply.
+  struct Well {
+    Well(Terms given, FetchSettings settings)
+        : terms(std::move(given)), fetcher(std::move(settings)) {}
+
+    const Terms terms;
+    Fetcher fetcher;
+  };
+
   void accept(Login login, Clock::time_point asked_at);
   bool start_fetch();
   Async<> finish_fetch(std::shared_ptr<Flight> flight);
@@ -61,10 +71,14 @@ class Supply {
   bool may_force_fetch();
   void forget_old_keys();
 
-  const Terms terms_;
+  static std::mutex abandoned_mutex_;
+  static std::vector<std::shared_ptr<Flight>> abandoned_;
+
+  const std::shared_ptr<Well> well_;
+  const Terms& terms_;
   mutable std::mutex mutex_;
   std::atomic<uint64_t> changes_ = 0;
-  Fetcher fetcher_;
+
   std::deque<LoginRef> recent_;
   std::deque<Clock::time_point> dead_at_;  // for each of those, when it can do no more harm
   Clock::time_point refresh_at_;           // from here on, use starts a fetch in the background

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "audit/diagnostics.h"
+#include "base/broker.h"
 #include "base/folders.h"
 #include "base/text.h"
 
@@ -22,7 +23,7 @@ class SocketPath {
     std::string name = path;
     if (name.size() >= sizeof address_.sun_path) {
       folder_ = Fd(::open(parent_path(path).c_str(), O_PATH | O_CLOEXEC));
-      name = "/proc/self/fd/" + std::to_string(folder_.get()) + "/" + std::string(file_name(path));
+      name = path_to(folder_) + "/" + std::string(file_name(path));
     }
     if (name.size() >= sizeof address_.sun_path)
       throw Failure("the name of the socket " + path + " is too long");
@@ -75,8 +76,7 @@ Async<> hung_up(int socket) {
 }
 
 Async<> serve_until_hung_up(const ControlSocket::Serve& serve, const Fd& socket) {
-  Async<> work = serve(std::make_unique<Socket>(
-      Fd(check(::fcntl(socket.get(), F_DUPFD_CLOEXEC, 3), "serve a client"))));
+  Async<> work = serve(std::make_unique<Socket>(duplicate(socket.get())));
   Async<> gone = hung_up(socket.get());
   co_await Either(work, gone);
 }
@@ -106,7 +106,7 @@ ControlSocket::ControlSocket(std::string path) : path_(std::move(path)), socket_
 }
 
 ControlSocket::~ControlSocket() {
-  ::unlink(path_.c_str());
+  remove_named(path_);
   for (Connection& connection : connections_) ::shutdown(connection.socket.get(), SHUT_RDWR);
   for (Connection& connection : connections_) {
     if (connection.thread.joinable()) connection.thread.join();

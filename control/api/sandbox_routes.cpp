@@ -18,6 +18,7 @@ Async<> create_sandbox(Service& service, Call& call) {
   const Strings known = {"task", "workspace", "overlay", "env", "ttl", "trace"};
   const Arguments given = co_await call.arguments(known);
   refuse_while_draining(service);
+  if (service.site.options.no_sandboxes) throw ApiError(403, "the server runs with --no-sandboxes");
   const SandboxOrder order{given.text("task", "default"), given.text("workspace"),
                            given.flag("overlay"),         given.variables("env"),
                            given.duration("ttl"),         trace_id(given.text("trace"))};

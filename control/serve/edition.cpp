@@ -6,21 +6,6 @@
 #include "proxy/tenure.h"
 
 namespace keymoat {
-namespace {
-
-// The folders that any task's sandboxes may write, whatever their workspaces.
-Strings shared_for_writing(const Policy& policy) {
-  Strings folders;
-  for (const auto& entry : policy.tasks) {
-    const SandboxSettings& settings = entry.second.sandbox;
-    folders.insert(folders.end(), settings.write.begin(), settings.write.end());
-    if (!settings.home.empty()) folders.push_back(settings.home);
-  }
-  for (std::string& folder : folders) folder = real_path(folder).value_or(folder);
-  return folders;
-}
-
-}  // namespace
 
 Edition::Edition(const ServeOptions& options, Trail& trail) {
   const LoadedPolicy loaded = load_policy(options.policy);
@@ -28,7 +13,7 @@ Edition::Edition(const ServeOptions& options, Trail& trail) {
   policy = loaded.policy;
   if (!options.tls_cert.empty())
     listener_identity = read_server_identity(options.tls_cert, options.tls_key);
-  always_writable = shared_for_writing(*policy);
+  always_writable = policy->shared_for_writing();
   const FetchSettings settings{policy->upstream, always_writable};
   proxy_login = fetch_proxy_login(settings);
   for (const auto& entry : policy->tasks) {

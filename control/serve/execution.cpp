@@ -32,8 +32,7 @@ Execution::Execution(SandboxRef sandbox, const Command& command, const Terms& te
   }
   const auto set_up_terminal = [&](const Fd& master) {
     ::ioctl(master.get(), TIOCSWINSZ, &*terms.terminal);
-    for (std::optional<End>* end : {&input_, &outputs_[0]})
-      end->emplace(Fd(check(::fcntl(master.get(), F_DUPFD_CLOEXEC, 3), "copy a descriptor")));
+    for (std::optional<End>* end : {&input_, &outputs_[0]}) end->emplace(duplicate(master.get()));
   };
   call_ = sandbox_->start(command, std::move(theirs), set_up_terminal, terms.trace);
 

@@ -15,6 +15,7 @@ void make_room_for_caps(const Policy& policy) {
 }  // namespace
 
 Fleet::Fleet(Site& site, Lanes& lanes) : site_(site), lanes_(lanes) {
+  if (site.options.no_sandboxes) return;
   ChangeStore::discard_empty_ones();
   make_room_for_caps(*site.edition()->policy);
   const auto forever = [this](void (Fleet::*step)()) {
@@ -89,6 +90,7 @@ size_t Fleet::warm_count() const {
 }
 
 void Fleet::adopt(const EditionRef& edition) {
+  if (site_.options.no_sandboxes) return;
   // Those in use first, so that a slow build cannot delay a narrower policy.
   for (const SandboxRef& sandbox : in_use()) sandbox->adopt(edition);
   std::multimap<std::string, SandboxRef> outdated;

@@ -97,8 +97,7 @@ void HostedSandbox::build(const SandboxOrder& order) {
 
   SandboxSpec spec = std::move(blueprint_.spec);
   spec.time_limit_ms = 0;  // its life starts when it is handed over
-  spec.cgroups =
-      cgroups_.emplace(limits_for_cgroups(request.settings), ::getpid(), "-" + id_).folders();
+  spec.cgroups = cgroups_.emplace(limits_for_cgroups(request.settings), 0, "-" + id_).folders();
   Sandbox::Built built = sandbox_->build(spec);
   monitor_.emplace(std::move(built.probes), *cgroups_, blueprint_.watched, grant->task(), trail());
   sandbox_->wait_until_ready();

@@ -1,4 +1,5 @@
 #include "control/serve/metrics.h"
+#include "base/broker.h"
 
 namespace keymoat {
 namespace {
@@ -65,6 +66,7 @@ void add_counters(Page& page, const std::map<std::string, const Counters*>& task
 
 std::optional<std::string> ill_health(Site& site) {
   if (site.draining) return "draining";
+  if (Broker::current && Broker::current->has_gone()) return "the broker has gone";
   if (!site.log.is_writable()) return "the audit log cannot be written";
   return std::nullopt;
 }

@@ -16,6 +16,8 @@ struct ServeOptions {
   std::string tls_cert;
   std::string tls_key;
   size_t threads = 1;
+  bool no_sandboxes = false;
+  bool unconfined = false;
   std::string audit;
   std::string audit_key;
   std::string state;

@@ -5,7 +5,6 @@
 namespace keymoat {
 namespace {
 
-constexpr size_t most_strangers = 512;
 constexpr Duration longest_introduction = std::chrono::seconds(10);
 // An idle seat holds pooled connections and the scrubber's tables.
 constexpr size_t most_idle_seats = 128;
@@ -133,6 +132,8 @@ OrRefusal<std::shared_ptr<Reception::Seat>> Reception::find_seat(std::string_vie
 }
 
 void Reception::dismiss_strangers() {
+  static const size_t descriptors = descriptor_limit();
+  const size_t most_strangers = std::clamp<size_t>(descriptors / 4 / site_.options.threads, 1, 512);
   const Clock::time_point too_old = Clock::now() - longest_introduction;
   for (size_t count = strangers_.size();
        count > most_strangers || (count > 0 && strangers_.front().began < too_old); --count) {

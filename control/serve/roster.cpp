@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/broker.h"
 #include "control/serve/token.h"
 #include "sandbox/change_store.h"
 
@@ -28,8 +29,8 @@ Roster::Roster(const StateFolder& state, const std::string& more_revoked)
 void Roster::append(const std::string& name, std::string line, bool durably) {
   const std::string path = state_.path(name);
   const Fd held = state_.lock();
-  const Fd file(
-      check(::open(path.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600), "open " + path));
+  const Fd file = open_named(path, O_RDWR | O_CREAT | O_APPEND, 0600);
+  check(file.get(), "open " + path);
   // A crash may have cut the last line short.
   char last = '\n';
   if (::pread(file.get(), &last, 1, ::lseek(file.get(), 0, SEEK_END) - 1) == 1 && last != '\n')

@@ -9,8 +9,6 @@ Fields edition_fields(const Edition& edition) {
   return policy_fields(*edition.policy, credentials);
 }
 
-Service::Service(ServeOptions options) : site(std::move(options)) {}
-
 EditionRef Service::reload() {
   const std::lock_guard lock(reloading_);
   EditionRef edition;

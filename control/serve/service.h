@@ -7,7 +7,7 @@ namespace keymoat {
 
 class Service {
  public:
-  explicit Service(ServeOptions options);
+  explicit Service(Site& shared) : site(shared) {}
 
   // Throws if the new policy cannot be had; the old one then stays.
   EditionRef reload();
@@ -15,7 +15,7 @@ class Service {
 
   std::atomic<size_t> open_calls = 0;  // in sandboxes
   Gauge calls{open_calls};
-  Site site;
+  Site& site;
   Tenants tenants{site};
   Lanes lanes{site, tenants};
   Fleet fleet{site, lanes};

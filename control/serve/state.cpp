@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <fcntl.h>
+#include "base/broker.h"
 #include "base/encoding.h"
 #include "base/folders.h"
 #include "ca/store.h"
@@ -16,7 +18,7 @@ namespace {
 void keep_private(const std::string& path) {
   struct stat status {};
   if (::stat(path.c_str(), &status) != 0 || !(status.st_mode & 077)) return;
-  check(::chmod(path.c_str(), 0600), "make " + path + " private");
+  check(::fchmod(open_named(path, O_RDONLY).get(), 0600), "make " + path + " private");
 }
 
 void write_if_changed(const std::string& path, const std::string& text) {
@@ -52,6 +54,11 @@ Authority::Roots StateFolder::load_roots() const {
   const Fd held = lock();
   keep_private(path("ca.pem"));
   return keep_roots(path("ca.pem"), now);
+}
+
+Strings StateFolder::changing_files() const {
+  return {path("ca.pem"), path("trust/ca.pem"), path("trust/bundle.pem"), path("issued"),
+          path("revoked")};
 }
 
 void StateFolder::publish_trust(const std::string& certificates) const {

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/fd.h"
+#include "base/text.h"
 #include "ca/authority.h"
 
 namespace keymoat {
@@ -27,6 +28,9 @@ class StateFolder {
   // Renews the folder's own authority if that is due.
   Authority::Roots load_roots() const;
   void publish_trust(const std::string& certificates) const;
+
+  // Those that a running server writes.
+  Strings changing_files() const;
 
  private:
   std::string folder_;

@@ -69,6 +69,11 @@ void ResponseScrub::prepare(Request& request) {
   if (request.websocket) remove_header(request.headers, "sec-websocket-extensions");
 }
 
+bool ResponseScrub::needs_large_decoder(const Response& response) {
+  const Strings encodings = header_items(response.headers, "content-encoding");
+  return response.has_body && (listed(encodings, "br") || listed(encodings, "zstd"));
+}
+
 void ResponseScrub::scrub_head(Response& response) {
   needles_.overwrite(response.phrase, hits_);
   scrub_headers(response.headers, needles_, hits_);

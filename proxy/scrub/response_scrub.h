@@ -16,6 +16,8 @@ class ResponseScrub {
   // Asks the origin only for what can be read.
   static void prepare(Request& request);
 
+  static bool needs_large_decoder(const Response& response);
+
   void scrub_head(Response& response);
 
   // The body to pass on, decoded and scrubbed, trailers included. Changes `response` to match.

@@ -33,12 +33,6 @@ Fd reopen(const Fd& pipe, int flags) {
                    flags | O_NONBLOCK | O_CLOEXEC));
 }
 
-bool is_same_file(const Fd& one, const Fd& other) {
-  struct stat a {};
-  struct stat b {};
-  return ::fstat(one.get(), &a) == 0 && ::fstat(other.get(), &b) == 0 && a.st_ino == b.st_ino;
-}
-
 class Bridge {
  public:
   Bridge(Channel& host, const SandboxSpec& spec, Fd channel, Fd log, pid_t carrier)
@@ -119,8 +113,8 @@ class Bridge {
     for (size_t i = 0; i < numbers.size(); ++i) {
       const auto number = numbers[i].to_number<size_t>();
       // One stream for both keeps their order.
-      const bool shared =
-          number == 2 && streams[1] && is_same_file(order.fds.at(i), order.fds.at(i - 1));
+      const bool shared = number == 2 && streams[1] &&
+                          is_same_file(order.fds.at(i).get(), order.fds.at(i - 1).get());
       streams.at(number) = shared ? streams[1] : mux_.new_number();
       if (!shared)
         ends.emplace_back(streams[number], reopen(order.fds.at(i), number ? O_WRONLY : O_RDONLY),

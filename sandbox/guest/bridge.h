@@ -2,7 +2,7 @@
 // it. The host sees an ordinary sandbox, and never reads a byte that the guest framed.
 #pragma once
 
-#include "sandbox/channel.h"
+#include "sandbox/spec_json.h"
 
 namespace keymoat {
 

@@ -14,13 +14,13 @@
 
 #include "base/encoding.h"
 #include "base/process.h"
-#include "sandbox/channel.h"
 #include "sandbox/command.h"
 #include "sandbox/guest/enclosure.h"
 #include "sandbox/guest/machine.h"
 #include "sandbox/guest/mux.h"
 #include "sandbox/guest/terminal_signals.h"
 #include "sandbox/network.h"
+#include "sandbox/spec_json.h"
 
 namespace keymoat {
 namespace {

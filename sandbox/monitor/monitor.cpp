@@ -17,10 +17,10 @@ constexpr Duration sample_interval(200);
 Monitor::Monitor(Probes probes, const Cgroups& cgroups, const WatchedPaths& paths, const Task& task,
                  Trail& trail)
     : init_(std::move(probes.init)),
+      inspector_(std::move(probes.launcher), std::move(probes.proc)),
       traffic_(task.monitor, trail, [this](std::string_view kind) { kill(kind); }),
-      calls_(std::move(probes.system_calls), task.monitor, trail),
-      resources_({std::move(probes.proc), std::move(probes.scratch), &cgroups, paths.stored}, task,
-                 trail),
+      calls_(std::move(probes.system_calls), inspector_, task.monitor, trail),
+      resources_({&inspector_, std::move(probes.scratch), &cgroups, paths.stored}, task, trail),
       covers_(paths.covered, trail) {
   call_worker_.emplace(calls_.fd(), Duration(-1), guarded([this] { calls_.answer_next(); }));
   resource_worker_.emplace(-1, std::min(sample_interval, task.monitor.interval), guarded([this] {

@@ -29,6 +29,7 @@ class Monitor {
   std::function<bool()> guarded(std::function<void()> step);
 
   Fd init_;
+  Inspector inspector_;
   mutable std::mutex mutex_;
   std::optional<std::string> killed_for_;
   TrafficWatch traffic_;

@@ -16,15 +16,15 @@ ResourceWatch::ResourceWatch(Sources sources, const Task& task, Trail& trail)
       next_record_(Clock::now() + settings_.interval) {}
 
 bool ResourceWatch::sample(bool last) {
-  Use use = measure(last || Clock::now() >= next_walk_);
+  const Use use = measure(last || Clock::now() >= next_walk_);
   const Cgroups::Reading groups = sources_.cgroups->read();
   if (last || Clock::now() >= next_record_) {
     next_record_ = Clock::now() + settings_.interval;
-    add_processes(use);
+    const ProcessTotals running = sources_.inspector->totals();
     Fields fields;
-    fields.number("memory_bytes", groups.memory ? groups.memory : use.memory)
-        .number("cpu_ms", use.cpu_ms);
-    fields.number("processes", use.processes).number("disk_bytes", use.disk);
+    fields.number("memory_bytes", groups.memory ? groups.memory : running.memory)
+        .number("cpu_ms", running.cpu_ms);
+    fields.number("processes", running.processes).number("disk_bytes", use.disk);
     trail_.note("resource", fields.number("sent_bytes", trail_.bytes_sent()));
   }
   check_caps(use, groups);
@@ -58,29 +58,6 @@ uint64_t ResourceWatch::measure_stored() const {
     if (!whole) return *limits_.disk + 1;  // what cannot be measured counts as too much
   }
   return bytes;
-}
-
-void ResourceWatch::add_processes(Use& use) const {
-  // Counted from the field after the program's name; see proc_pid_stat(5).
-  constexpr size_t user_time = 11;
-  constexpr size_t children_system_time = 14;
-  constexpr size_t resident_pages = 21;
-  walk_tree(sources_.proc, [&](const TreeEntry& entry) {
-    if (!parse_number(entry.path)) return false;
-    const auto text =
-        read_all(open_beneath(sources_.proc, entry.path + "/stat", O_RDONLY).get(), 4 * kib);
-    if (!text || !contains(*text, ") ")) return false;
-    const auto fields = split(std::string_view(*text).substr(text->rfind(") ") + 2), ' ');
-    const auto field = [&](size_t i) {
-      return i < fields.size() ? parse_number(fields[i]).value_or(0) : 0;
-    };
-    for (size_t i = user_time; i <= children_system_time; ++i)
-      use.cpu_ms += field(i) * 1000 / ::sysconf(_SC_CLK_TCK);
-    if (entry.path == "1") return false;
-    use.memory += field(resident_pages) * ::getpagesize();
-    ++use.processes;
-    return false;
-  });
 }
 
 void ResourceWatch::check_caps(const Use& use, const Cgroups::Reading& groups) {

@@ -5,13 +5,14 @@
 
 #include "audit/trail.h"
 #include "sandbox/cgroup.h"
+#include "sandbox/monitor/inspector.h"
 
 namespace keymoat {
 
 class ResourceWatch {
  public:
   struct Sources {
-    Fd proc;     // the sandbox's own /proc
+    Inspector* inspector;
     Fd scratch;  // its file system in memory
     const Cgroups* cgroups;
     Strings stored;  // folders on disk that `limits.disk` covers too
@@ -24,15 +25,12 @@ class ResourceWatch {
 
  private:
   struct Use {
-    uint64_t memory = 0;
-    uint64_t cpu_ms = 0;
-    uint64_t processes = 0;
     uint64_t disk = 0;
     bool scratch_is_full = false;
   };
 
   Use measure(bool now_on_disk);
-  void add_processes(Use& use) const;
+
   uint64_t measure_stored() const;
   void check_caps(const Use& use, const Cgroups::Reading& groups);
   void once(const std::string& kind, const std::string& cap, const std::string& message);

@@ -4,6 +4,7 @@
 
 #include "audit/trail.h"
 #include "policy/policy.h"
+#include "sandbox/monitor/inspector.h"
 
 struct seccomp_notif;
 
@@ -11,7 +12,7 @@ namespace keymoat {
 
 class SystemCallWatch {
  public:
-  SystemCallWatch(Fd listener, const MonitorSettings& settings, Trail& trail);
+  SystemCallWatch(Fd listener, Inspector& inspector, const MonitorSettings& settings, Trail& trail);
 
   int fd() const { return listener_.get(); }
   void answer_next();
@@ -23,6 +24,7 @@ class SystemCallWatch {
   bool is_expected(const std::string& program) const;
 
   Fd listener_;
+  Inspector& inspector_;
   const MonitorSettings& settings_;
   Trail& trail_;
 };

@@ -160,15 +160,9 @@ def test_heads_and_framing_without_end(world, origin):
         assert verdict(both.hold(secure()), large) == "200"
 
 
-HEADS_PILE_UP = [
-    pytest.mark.measures_memory,
-    pytest.mark.xfail(strict=True, reason="a reset stream keeps its head until its job has run"),
-]
-
-
 @pytest.mark.parametrize(
     "extra, cap",
-    [([], MEMORY_CAP_MIB), pytest.param(LARGE_HEADERS, 100, marks=HEADS_PILE_UP)],
+    [([], MEMORY_CAP_MIB), pytest.param(LARGE_HEADERS, 100, marks=pytest.mark.measures_memory)],
     ids=["small heads", "heads that HPACK expands"],
 )
 def test_rapid_resets(world, origin, extra, cap):
@@ -334,19 +328,14 @@ def hoard_as_a_stranger(both):
             both.assert_neighbour_goes_on(seconds=5)
 
 
-NO_SHARE = pytest.mark.xfail(
-    strict=True, reason="quotas and the room for strangers take no account of RLIMIT_NOFILE"
-)
-
-
 @pytest.mark.parametrize(
     "hoard, quota",
     [
         (hoard_tunnels, 32),
         (hoard_origins, 32),
-        pytest.param(hoard_tunnels, None, marks=NO_SHARE),
-        pytest.param(hoard_origins, None, marks=NO_SHARE),
-        pytest.param(hoard_as_a_stranger, None, marks=NO_SHARE),
+        (hoard_tunnels, None),
+        (hoard_origins, None),
+        (hoard_as_a_stranger, None),
     ],
 )
 def test_one_client_cannot_take_every_descriptor(world, origin, hoard, quota):
@@ -405,7 +394,6 @@ def test_with_no_descriptor_left_the_server_rests_and_then_recovers(world, origi
 
 
 @NEEDS_NO_SANITIZER
-@pytest.mark.xfail(strict=True, reason="own_addresses() throws, so the request gets no answer")
 def test_a_request_that_finds_no_descriptor_is_refused(world, origin):
     with Settled(world, origin) as both:
         connection = both.hold(both.rogue.secure())

@@ -172,7 +172,6 @@ def test_origins_that_stall_or_die_before_they_are_connected(world, origin, star
             assert_outcomes(both.rogue, cases, by="host")
 
 
-@pytest.mark.xfail(strict=True, reason="dial_directly reports its own time-out as 502")
 def test_an_origin_that_never_accepts(world, origin):
     world.upstream["connect_timeout"] = PATIENCE
     with socket.create_server(("127.0.0.1", 0), backlog=0) as full:
@@ -334,7 +333,6 @@ def test_http2_origins_that_stall_or_die(world, origin, authority, start_peer):
         both.server.api("DELETE", f"/v1/grants/{both.rogue.id}")  # which empties its pool
 
 
-@pytest.mark.xfail(strict=True, reason="a connection that has gone silent stays in the pool")
 def test_an_http2_connection_that_has_hung_is_not_used_again(world, origin, authority, start_peer):
     peers = [speaks_http2(authority, answer) for answer in (answer_once, lambda send, stream: None)]
     start_peer("api", lambda connection: peers.pop()(connection))
@@ -402,7 +400,6 @@ def leave_unread(both, path, count):
     assert (verdicts[0], verdicts[-1]) == ("200", "429 limit-exceeded")
 
 
-@pytest.mark.xfail(strict=True, reason="the 32 large decoders are the process's, with no shares")
 def test_one_grant_cannot_take_every_large_decoder(world, origin):
     origin.routes["/br"] = encoded("br", brotli.compress(b"ok"))
     with Neighbours(world, origin) as both:
@@ -419,7 +416,6 @@ def test_large_decoders_come_back(world, origin):
 
 
 @pytest.mark.measures_memory
-@pytest.mark.xfail(strict=True, reason="one grant may fill 32 brotli windows of 16 MiB")
 def test_bombs_that_are_never_read(world, origin):
     origin.routes["/br"] = encoded("br", zeros("br", 48))
     with Neighbours(world, origin, memory_cap_mib=200) as both:
@@ -531,7 +527,6 @@ def test_a_dns_server_that_dies_and_comes_back(world, origin, plain_origin):
 
 
 @pytest.mark.slow_when_sanitized
-@pytest.mark.xfail(strict=True, reason="abandoned look-ups fill the table that all grants share")
 def test_one_grant_cannot_take_every_look_up(world, origin, plain_origin):
     """Each request is given up at once, so no quota counts it while its look-up goes on."""
 
@@ -627,7 +622,6 @@ def test_a_reload_that_waits_for_a_vault_holds_up_nobody(world, origin, plain_or
     assert both.server.records("alert", kind="reload-failed")
 
 
-@pytest.mark.xfail(strict=True, reason="~Supply joins a fetch that cannot be cancelled")
 def test_a_stalled_fetch_that_a_reload_leaves_behind_holds_up_nobody(world, origin, plain_origin):
     vault = FakeVault(world, plain_origin, "60s")
     with Neighbours(world, origin) as both:

@@ -112,3 +112,19 @@ def test_a_request_abandoned_during_its_look_up_is_on_record(world):
         world.upstream["dns"] = [f"127.0.0.1:{silent.getsockname()[1]}"]
         world.run("curl -s -m 1 https://data.wild.test", flags=["--allow", "*.wild.test"])
     assert world.records("request")[0]["host"] == "data.wild.test"
+
+
+def test_requests_that_share_a_write_are_on_record_before_they_leave(world, origin):
+    on_record = []
+
+    def note(handler):
+        on_record.append(f'"path":"{handler.path}"' in world.audit.read_text())
+        handler.reply()
+
+    origin.fallback = note
+    result = world.run(
+        f"curl -sZ -o /dev/null -w '%{{http_code}}\\n' '{DOCS}/[1-200]'",
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (90_000, 90_000)),
+    )
+    assert set(result.stdout.split()) == {"200", "503"}
+    assert on_record == [True] * result.stdout.count("200")

@@ -114,7 +114,7 @@ def test_a_failure_at_any_step_stops_the_run(world):
 @pytest.mark.measures_memory
 @pytest.mark.parametrize(
     "call, remedy",
-    [("clone", "user namespaces"), ("landlock_create_ruleset", "landlock: false"), ("none", None)],
+    [("landlock_create_ruleset", "landlock: false"), ("none", None)],
 )
 def test_doctor(world, call, remedy):
     tampering = [f"--trace={call}", *[f"--inject={call}:error=EPERM"] * bool(remedy)]
@@ -130,3 +130,10 @@ def test_doctor(world, call, remedy):
     result = world.finish(world.spawn(command))
     assert result.returncode == bool(remedy), result.stdout
     assert (remedy or "ok       workspace: overlay") in result.stdout
+
+
+@pytest.mark.measures_memory
+def test_doctor_where_user_namespaces_are_off(world):
+    script = 'echo 0 > /proc/sys/user/max_user_namespaces && exec "$0" doctor'
+    result = world.finish(world.spawn([need("unshare"), "-Ur", "sh", "-c", script, world.program]))
+    assert result.returncode == 1 and "sysctl user.max_user_namespaces" in result.stdout

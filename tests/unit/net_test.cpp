@@ -1,3 +1,4 @@
+#include "base/process.h"
 #include "net/dialer.h"
 #include "net/http1_parser.h"
 #include "net/jobs.h"
@@ -99,4 +100,24 @@ TEST_CASE("messages parse alike wherever they are split") {
     CAPTURE(step);
     CHECK(seen == "POST2a\nc0123456789|1POST2|0PUT2xyz|0");
   }
+}
+
+TEST_CASE("an end that arrives together with the last data is still noticed") {
+  auto [ours, theirs] = socket_pair();
+  Socket socket(std::move(ours));
+  CHECK_FALSE(run_loop(within(Duration(1), socket.fill())));
+  REQUIRE(write_all(theirs.get(), "last"));
+  theirs.reset();
+  const Duration patience = std::chrono::seconds(20);
+  CHECK(run_loop(within(patience, socket.fill())) == Flow::data);
+  CHECK(run_loop(within(patience, socket.fill())) == Flow::closed);
+}
+
+TEST_CASE("a descriptor that was not read to its end is reported again") {
+  Pipe pipe;
+  Watch watch(pipe.read.get());
+  CHECK_FALSE(run_loop(within(Duration(1), until_readable(watch))));
+  REQUIRE(write_all(pipe.write.get(), "x"));
+  for (int round = 0; round < 2; ++round)
+    CHECK(run_loop(within(std::chrono::seconds(20), until_readable(watch))));
 }

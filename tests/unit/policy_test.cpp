@@ -147,3 +147,49 @@ TEST_CASE("a preset's key brings its deny rules along") {
   CHECK(verdict(policy, "POST", "https://api.openai.com/v1/organization/admin_api_keys") ==
         "denied-by-rule");
 }
+
+TEST_CASE("the index of paths hides no rule that touches a request") {
+  const Strings parts = {"a", "B", "ab", "a*", "*b", "*", "**", "a%2Fb", "a%20b"};
+  const Strings pieces = {"a", "b", "A", "ab", "Abb", "a%2fb", "a%20b", "..", "", "a;b", "%61"};
+  const auto paths_of = [](const Strings& segments) {
+    Strings paths;
+    for (const std::string& first : segments) {
+      paths.push_back("/" + first);
+      for (const std::string& second : segments) paths.push_back("/" + first + "/" + second);
+    }
+    return paths;
+  };
+  RuleSet rules;
+  for (const std::string& path : paths_of(parts))
+    rules.add({must(HostPattern::parse("a.test")), {{}, {must(PathPattern::parse(path))}}, path});
+  const Host host = must(Host::parse("a.test"));
+  for (const std::string& path : paths_of(pieces)) {
+    PathReadings readings(path);
+    const std::vector<const Rule*> found = rules.for_request(host, readings);
+    Strings missed;
+    for (const Rule& rule : rules.all()) {
+      if (readings.touches(rule.scope.paths) && !listed(found, &rule)) missed.push_back(rule.place);
+    }
+    CAPTURE(path);
+    CHECK(missed.empty());
+    CHECK(found.size() < rules.all().size());
+  }
+}
+
+TEST_CASE("among many rules for a host, few are tried and the refusal is still the nearest miss") {
+  std::string rules;
+  for (int i = 0; i < 300; ++i)
+    rules += "{host: a.test, methods: [GET], paths: [/v1/org" + std::to_string(i) + "/**]},";
+  const std::string policy =
+      with_task("{allow: [" + rules + "{host: a.test, methods: [PUT], paths: [/up]}]}");
+  CHECK(verdict(policy, "GET", "https://a.test/v1/org299/x") == "allow");
+  CHECK(verdict(policy, "GET", "https://a.test/v1/org300/x") == "path-not-allowed");
+  CHECK(verdict(policy, "PUT", "https://a.test/v1/org299/x") == "path-not-allowed");
+  CHECK(verdict(policy, "POST", "https://a.test/elsewhere") == "method-not-allowed");
+  CHECK(verdict(policy, "GET", "https://a.test/v1/org299/../x") == "ambiguous-path");
+  PathReadings path("/v1/org299/x");
+  const LoadedPolicy loaded = compile_policy(policy, "p.yaml");
+  CHECK(
+      loaded.policy->task("default").allow.for_request(must(Host::parse("a.test")), path).size() <=
+      4);
+}

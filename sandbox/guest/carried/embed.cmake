@@ -1,7 +1,8 @@
 # Builds the programs for guests, and has the keymoat program carry their bytes.
 set(here ${CMAKE_CURRENT_LIST_DIR})
 add_library(statx-shim MODULE ${here}/statx.cpp)
-set_target_properties(statx-shim PROPERTIES PREFIX "" COMPILE_OPTIONS "-O2;-fno-stack-protector"
+set_target_properties(statx-shim PROPERTIES PREFIX "" COMPILE_OPTIONS "-O2;-fno-stack-protector" CXX_VISIBILITY_PRESET default
+                     
                       LINK_OPTIONS "-nostdlib;-s" LIBRARY_OUTPUT_DIRECTORY generated)
 
 # It takes the few functions that it needs from our libraries, and none that use another library.
@@ -12,7 +13,8 @@ target_link_libraries(guest-init PRIVATE Boost::headers $<TARGET_FILE:sandbox> $
 add_dependencies(guest-init sandbox base)
 set_target_properties(guest-init PROPERTIES RUNTIME_OUTPUT_DIRECTORY generated
                       POSITION_INDEPENDENT_CODE OFF)
-target_link_options(guest-init PRIVATE -s LINKER:--gc-sections)
+# getpwuid needs shared libraries. Only code that is dropped calls it, or this would not link.
+target_link_options(guest-init PRIVATE -s LINKER:--wrap=getpwuid)
 if(KEYMOAT_SANITIZE)
   target_link_libraries(guest-init PRIVATE OpenSSL::Crypto)
 else()

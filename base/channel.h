@@ -1,4 +1,4 @@
-// Messages between the host and a sandbox's launcher and init: JSON, with descriptors attached.
+// Messages between keymoat's own processes: JSON, with descriptors attached.
 #pragma once
 
 #include <boost/json/value.hpp>
@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "base/fd.h"
-#include "sandbox/spec.h"
 
 namespace keymoat {
 
@@ -18,9 +17,6 @@ struct Envelope {
 
 class Channel {
  public:
-  // Where the launcher finds its end.
-  static constexpr int launcher_fd = 3;
-
   explicit Channel(Fd socket) : socket_(std::move(socket)) {}
   int fd() const { return socket_.get(); }
 
@@ -33,10 +29,5 @@ class Channel {
  private:
   Fd socket_;
 };
-
-boost::json::value to_json(const SandboxSpec& spec);
-boost::json::value to_json(const Command& command);
-SandboxSpec spec_from_json(const boost::json::value& json);
-Command command_from_json(const boost::json::value& json);
 
 }  // namespace keymoat

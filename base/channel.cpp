@@ -1,4 +1,4 @@
-#include "sandbox/channel.h"
+#include "base/channel.h"
 
 #include <sys/socket.h>
 
@@ -6,8 +6,7 @@
 #include <array>
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
-#include <boost/json/value_from.hpp>
-#include <boost/json/value_to.hpp>
+
 #include <cstring>
 
 #include "base/units.h"
@@ -34,7 +33,7 @@ struct Preamble {
                  .msg_controllen = control.size()};
 };
 
-// The host's end is non-blocking, because its loop watches it.
+// An end that a loop watches may be non-blocking.
 bool wait_for_input(int fd) {
   pollfd input{fd, POLLIN, 0};
   while (::poll(&input, 1, -1) < 0) {
@@ -74,7 +73,7 @@ std::optional<Envelope> Channel::receive() {
       envelope.fds.emplace_back(number);
     }
   }
-  if (preamble.message.msg_flags & MSG_CTRUNC) throw Failure("out of file descriptors");
+
   std::string text(std::min<size_t>(preamble.size, largest_message), '\0');
   for (size_t have = 0; have < text.size();) {
     const ssize_t count =
@@ -82,20 +81,14 @@ std::optional<Envelope> Channel::receive() {
     if (count <= 0) return std::nullopt;
     have += count;
   }
+  // Only now, so that the next message can still be read.
+  if (preamble.message.msg_flags & MSG_CTRUNC) throw Failure("out of file descriptors");
   json::parse_options options;
   options.allow_invalid_utf8 = true;  // paths and arguments are bytes
   json::value parsed = json::parse(text, {}, options);
-  envelope.type = json::value_to<std::string>(parsed.at(0));
+  envelope.type = std::string_view(parsed.at(0).as_string());
   envelope.body = std::move(parsed.at(1));
   return envelope;
 }
-
-json::value to_json(const SandboxSpec& spec) { return json::value_from(spec); }
-
-json::value to_json(const Command& command) { return json::value_from(command); }
-
-SandboxSpec spec_from_json(const json::value& json) { return json::value_to<SandboxSpec>(json); }
-
-Command command_from_json(const json::value& json) { return json::value_to<Command>(json); }
 
 }  // namespace keymoat

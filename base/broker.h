@@ -1,0 +1,36 @@
+// Once confined, a process cannot open the files that the policy names, nor start a program. It
+// asks its broker, which checks each request; see control/confinement/. The functions here and
+// `spawn` are the only callers, and work directly in a process that is not confined.
+#pragma once
+
+#include "base/git_file.h"
+#include "base/process.h"
+
+namespace keymoat {
+
+class Broker {
+ public:
+  static inline pid_t process = 0;          // 0 if there is none
+  static inline Broker* current = nullptr;  // null until this process is confined
+
+  virtual ~Broker() = default;
+
+  virtual bool has_gone() const = 0;
+
+  // These three fail with errno set.
+  virtual Fd open(const std::string& path, int flags, mode_t mode) = 0;
+  virtual bool rename(const std::string& from, const std::string& to, unsigned flags) = 0;
+  virtual bool remove(const std::string& path) = 0;
+
+  // The new process is the caller's child.
+  virtual Result<pid_t> spawn(const Program& program) = 0;
+  virtual GitFile read_git_file(const std::string& path) = 0;
+};
+
+// For files that the policy or a flag names. Each fails with errno set.
+Fd open_named(const std::string& path, int flags, mode_t mode = 0);
+// Durably. `flags` are renameat2's.
+bool rename_named(const std::string& from, const std::string& to, unsigned flags = 0);
+bool remove_named(const std::string& path);
+
+}  // namespace keymoat

@@ -1,0 +1,169 @@
+#include "control/confinement/broker_process.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <boost/json/value_from.hpp>
+#include <boost/json/value_to.hpp>
+#include <csignal>
+
+#include <cstring>
+#include "base/broker.h"
+#include "control/confinement/errands.h"
+#include "policy/load.h"
+#include "sandbox/cgroup_parent.h"
+#include "sandbox/launcher.h"
+#include "vault-adapters/sources.h"
+
+namespace keymoat {
+namespace {
+
+namespace json = boost::json;
+
+struct Answer {
+  json::value body;  // for a file: 0, or an errno
+  Fd file = {};
+};
+
+Answer outcome_of(bool done) { return {done ? 0 : errno}; }
+
+// What `spawn` has a new process do, but the last of `fds` closes at the exec. Returns if that
+// fails.
+void become(const Program& program, const std::vector<Fd>& fds) {
+  const int last = static_cast<int>(fds.size()) - 1;
+  for (int number = last; number >= 0; --number)
+    ::dup3(fds[number].get(), number, number == last ? O_CLOEXEC : 0);
+  ::closefrom(last + 1);
+  if ((program.new_session && ::setsid() < 0) ||
+      (!program.folder.empty() && ::chdir(program.folder.c_str()) != 0))
+    return;
+  for (int signal = 1; signal < NSIG; ++signal) (void)std::signal(signal, SIG_DFL);
+  sigset_t none;
+  ::sigemptyset(&none);
+  ::sigprocmask(SIG_SETMASK, &none, nullptr);
+  ::execve(program.program.c_str(), exec_array(program.arguments).data(),
+           exec_array(program.environment).data());
+}
+
+// As our parent's child, so that it can be waited for there. Gives its id, and any errno.
+Answer start_sibling(const Program& program, std::vector<Fd> fds) {
+  Pipe faults;
+  const int fault_fd = static_cast<int>(fds.size());
+  fds.push_back(std::move(faults.write));
+  // Above their targets, so that placing one cannot overwrite another.
+  for (Fd& fd : fds)
+    fd = Fd(check(::fcntl(fd.get(), F_DUPFD_CLOEXEC, fds.size()), "pass a descriptor on"));
+  const long child =
+      check(::syscall(SYS_clone, CLONE_PARENT | SIGCHLD, nullptr, nullptr, nullptr, nullptr),
+            "start " + program.program);
+  if (child == 0) {
+    become(program, fds);
+    (void)write_all(fault_fd, "cannot start " + with_errno(program.program));
+    ::_exit(127);
+  }
+  fds.clear();
+  return {json::array{child, must(read_all(faults.read.get(), mib))}};
+}
+
+class Desk {
+ public:
+  explicit Desk(Errands errands) : errands_(std::move(errands)) {}
+
+  Answer answer(Envelope& request) {
+    if (request.type == "spawn") return spawn(json::value_to<Strings>(request.body), request.fds);
+    const auto number = [&](size_t index) { return request.body.at(index).to_number<int>(); };
+    const auto text = [&](size_t index) {
+      return json::value_to<std::string>(request.body.at(index));
+    };
+    const std::string path = text(0);
+    if (request.type == "open") return open(path, number(1), number(2));
+    if (request.type == "git" && errands_.makes_sandboxes)
+      return {json::value_from(GitFile::read(path))};
+    if (request.type == "remove" && errands_.may_write(path)) return outcome_of(remove_named(path));
+    if (request.type == "rename" && errands_.may_write(path) && errands_.may_write(text(1)))
+      return outcome_of(rename_named(path, text(1), number(2) & RENAME_NOREPLACE));
+    return {EACCES};
+  }
+
+ private:
+  Answer open(const std::string& path, int flags, mode_t mode) {
+    if (!path.empty() && path == errands_.reloaded_policy && flags == O_RDONLY)
+      return open_policy();
+    if (flags == O_RDONLY ? !errands_.may_read(path) : !errands_.may_write(path)) return {EACCES};
+    // A named pipe must not hold up the next request.
+    constexpr int usual = O_ACCMODE | O_CREAT | O_EXCL | O_APPEND | O_TRUNC | O_NOFOLLOW;
+    Fd file = open_named(path, (flags & usual) | O_NONBLOCK, mode & 0600);
+    return {file ? 0 : errno, std::move(file)};
+  }
+
+  // Gives the very text that it has learnt from, so that the two cannot differ.
+  Answer open_policy() {
+    const Fd file = open_named(errands_.reloaded_policy, O_RDONLY | O_NONBLOCK);
+    if (!file) return {errno};
+    const Result<std::string> text = read_all(file.get(), largest_policy);
+    if (!text) return {EFBIG};
+    if (const auto policy = compile_policy(*text, errands_.reloaded_policy, {}).policy) {
+      errands_.add(*policy, policy->secret_sources());
+      errands_.never_searched = policy->shared_for_writing();
+    }
+    return {0, file_in_memory(*text)};
+  }
+
+  // Only the words and the descriptors are the caller's, and never the input.
+  Answer spawn(const Strings& words, std::vector<Fd>& fds) const {
+    fds.at(0) = open_named("/dev/null", O_RDONLY);
+    if (listed(errands_.commands, words))
+      return start_sibling(key_program(words, errands_.never_searched), std::move(fds));
+    const Strings ours = {std::to_string(::getppid()), std::to_string(::getpid())};
+    for (const Program& program : {launcher_program(), scope_request(ours)}) {
+      if (errands_.makes_sandboxes && words == program.arguments)
+        return start_sibling(program, std::move(fds));
+    }
+    throw Failure("the policy does not name the command " + quote(words.at(0)));
+  }
+
+  Errands errands_;
+};
+
+void serve(Channel& channel) {
+  const std::optional<Envelope> first = channel.receive();
+  if (!first) return;
+  const Errands errands = Errands::from_json(first->body);
+  // Only key commands need the environment, which may hold keys.
+  if (errands.commands.empty() && errands.reloaded_policy.empty()) {
+    for (char** entry = environ; *entry; ++entry) ::explicit_bzero(*entry, std::strlen(*entry));
+  }
+  Desk desk(errands);
+  while (std::optional<Envelope> request = channel.receive()) {
+    try {
+      Answer answer = desk.answer(*request);
+      request.reset();  // or a pipe of the caller's would stay open here
+      std::vector<Fd> fds;
+      if (answer.file) fds.push_back(std::move(answer.file));
+      channel.send("done", answer.body, fds);
+    } catch (const Failure& failure) {
+      channel.send("failed", failure.what());
+    }
+  }
+}
+
+}  // namespace
+
+void run_broker(Channel channel) {
+  ::prctl(PR_SET_NAME, "keymoat-broker");
+  // It shares its parent's terminal, for key commands that ask there, but outlasts Ctrl-C.
+  sigset_t all;
+  ::sigfillset(&all);
+  ::sigprocmask(SIG_SETMASK, &all, nullptr);
+  try {
+    serve(channel);
+  } catch (const std::exception&) {
+    ::_exit(1);
+  }
+  ::_exit(0);
+}
+
+}  // namespace keymoat

@@ -1,0 +1,45 @@
+// Confines this process before it reads a sandbox's bytes, and is its line to the broker from then
+// on. docs/threat-model.md says what that is worth.
+#pragma once
+
+#include <mutex>
+
+#include "base/broker.h"
+#include "base/channel.h"
+#include "control/confinement/errands.h"
+#include "sandbox/host_walls.h"
+
+namespace keymoat {
+
+class Confinement final : private Broker {
+ public:
+  // Forks the broker, so it must come before any thread, and any key that is not in a variable.
+  // The lists start with what dialling an origin needs.
+  explicit Confinement(bool wanted);
+  Confinement(const Confinement&) = delete;
+  ~Confinement() override;
+
+  void allow_rotation_of(const std::string& audit_log);
+
+  // Takes the lists as they are now. The error says which wall is missing.
+  Status enforce();
+
+  HostWalls walls;
+  Errands errands;
+
+ private:
+  bool has_gone() const override;
+  Fd open(const std::string& path, int flags, mode_t mode) override;
+  bool rename(const std::string& from, const std::string& to, unsigned flags) override;
+  bool remove(const std::string& path) override;
+  Result<pid_t> spawn(const Program& program) override;
+  GitFile read_git_file(const std::string& path) override;
+
+  Result<Envelope> ask(std::string_view errand, const boost::json::value& body,
+                       const std::vector<Fd>& fds = {});
+
+  std::mutex mutex_;
+  std::optional<Channel> channel_;
+};
+
+}  // namespace keymoat

@@ -1,0 +1,53 @@
+#include "control/confinement/errands.h"
+
+#include <boost/describe/class.hpp>
+#include <boost/json/value_from.hpp>
+#include <boost/json/value_to.hpp>
+
+#include "base/folders.h"
+#include "vault-adapters/sources.h"
+
+namespace keymoat {
+
+BOOST_DESCRIBE_STRUCT(Errands, (),
+                      (readable, writable, commands, never_searched, reloaded_policy,
+                       makes_sandboxes))
+
+namespace {
+
+template <class T>
+void add_once(std::vector<T>& list, const T& item) {
+  if (!listed(list, item)) list.push_back(item);
+}
+
+}  // namespace
+
+void Errands::add(const Policy& policy, const std::vector<SecretSource>& sources) {
+  for (const std::string& file : policy.upstream.ca_files) add_once(readable, file);
+  for (const SecretSource& source : sources) {
+    if (source.kind == "file") add_once(readable, source.location);
+    if (const SecretSource* token = source.nested("refresh_token"))
+      add_once(writable, real_path(token->location).value_or(token->location));
+    if (const Strings words = key_command_of(source); !words.empty()) add_once(commands, words);
+  }
+}
+
+bool Errands::may_read(const std::string& path) const {
+  return listed(readable, path) || may_write(path);
+}
+
+bool Errands::may_write(const std::string& path) const {
+  if (listed(writable, path)) return true;
+  const size_t dot = path.rfind('.');
+  if (dot == std::string::npos || !listed(writable, path.substr(0, dot))) return false;
+  const std::string ending = path.substr(dot + 1);
+  return ending == "new" || ending == "next" || ending == "lock" || parse_number(ending);
+}
+
+boost::json::value Errands::to_json() const { return boost::json::value_from(*this); }
+
+Errands Errands::from_json(const boost::json::value& json) {
+  return boost::json::value_to<Errands>(json);
+}
+
+}  // namespace keymoat

@@ -1,0 +1,59 @@
+// Looks into a sandbox's processes for the monitor. Landlock keeps the confined host process from
+// doing so, so it asks the launcher, which looks into its own sandbox and no other process.
+#pragma once
+
+#include <mutex>
+
+#include "base/channel.h"
+#include "base/text.h"
+
+namespace keymoat {
+
+struct ExecCall {
+  std::string program;
+  Strings arguments;
+  bool is_absent = false;
+};
+
+struct ProcessTotals {
+  uint64_t memory = 0;
+  uint64_t cpu_ms = 0;
+  uint64_t processes = 0;
+};
+
+// The host's side, for any thread.
+class Inspector {
+ public:
+  // `proc` is the sandbox's own /proc.
+  Inspector(Fd launcher, Fd proc);
+
+  // Takes the addresses of exec's arguments. Nothing if the launcher has gone.
+  std::optional<ExecCall> read_exec(pid_t pid, uint64_t program, uint64_t arguments);
+  ProcessTotals totals();
+
+ private:
+  std::optional<Envelope> ask(std::string_view question, const boost::json::value& body);
+
+  std::mutex mutex_;
+  Channel launcher_;
+};
+
+// The launcher's side.
+class Inspection {
+ public:
+  // `init` must not have given up its privileges yet.
+  Inspection(Fd host, pid_t init);
+
+  int fd() const { return host_.fd(); }
+  // False if the host has let go.
+  bool answer_next();
+
+ private:
+  bool is_inside(pid_t pid) const;
+
+  Channel host_;
+  Fd user_namespace_;
+  Fd proc_;
+};
+
+}  // namespace keymoat

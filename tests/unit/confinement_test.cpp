@@ -1,0 +1,183 @@
+#include "control/confinement/confinement.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "base/folders.h"
+#include "base/worker.h"
+#include "sandbox/launcher.h"
+#include "sandbox/monitor/inspector.h"
+#include "tests/unit/catch.h"
+
+using namespace keymoat;
+
+namespace {
+
+struct Folder {
+  Folder() {
+    REQUIRE(::mkdtemp(path.data()));
+    for (const char* name : {"named", "other", "log"}) must(create_file(at(name), name));
+  }
+  Folder(const Folder&) = delete;
+  ~Folder() { std::filesystem::remove_all(path); }
+
+  std::string at(const std::string& name) const { return path + "/" + name; }
+
+  std::string path = std::filesystem::temp_directory_path() / "keymoat-test-XXXXXX";
+};
+
+using Prepare = std::function<void(Confinement&)>;
+
+// What `attempt` returns in a process of its own, since confinement is for good.
+std::string when_confined(const Prepare& prepare, const std::function<std::string()>& attempt) {
+  Pipe report;
+  const pid_t child = ::fork();
+  if (child == 0) {
+    try {
+      Confinement confinement(true);
+      prepare(confinement);
+      must(confinement.enforce());
+      (void)write_all(report.write.get(), attempt());
+    } catch (const std::exception& failure) {
+      (void)write_all(report.write.get(), failure.what());
+    }
+    ::_exit(0);
+  }
+  report.write.reset();
+  std::string text = must(read_all(report.read.get(), mib));
+  CHECK(wait_for(child) == 0);
+  return text;
+}
+
+std::string content(const std::string& path) {
+  const Result<std::string> text = read_file(path);
+  return text ? *text : "-";
+}
+
+std::string output_of(Program program) {
+  Pipe output;
+  program.fds = {output.read.get(), output.write.get(), output.write.get()};
+  const Result<pid_t> child = spawn(program);
+  if (!child) return "-";
+  output.write.reset();
+  wait_for(*child);
+  return std::string(trim(must(read_all(output.read.get(), mib))));
+}
+
+std::string yes(bool done) { return done ? "y" : "n"; }
+
+const Prepare nothing_more = [](Confinement&) {};
+
+}  // namespace
+
+TEST_CASE("a confined process reads the named files, even once replaced, and no others") {
+  const Folder folder;
+  const Prepare prepare = [&](Confinement& confinement) {
+    confinement.errands.readable.push_back(folder.at("named"));
+    confinement.walls.listable.push_back(folder.path);
+    must(replace_file(folder.at("named"), "newer"));
+  };
+  CHECK(when_confined(prepare, [&] {
+          return content(folder.at("named")) + content(folder.at("other")) +
+                 content("/etc/passwd") + content(folder.at("named/../other")) +
+                 content("/proc/" + std::to_string(Broker::process) + "/root" +
+                         folder.at("other")) +
+                 yes(bool(open_named(folder.at("named"), O_RDONLY | O_TRUNC))) +
+                 yes(bool(open_named(folder.at("named"), O_WRONLY))) +
+                 yes(remove_named(folder.at("named")));
+        }) == "newer----nnn");
+}
+
+TEST_CASE("it writes only the named files, with their drafts and rotations") {
+  const Folder folder;
+  const Prepare prepare = [&](Confinement& confinement) {
+    confinement.allow_rotation_of(folder.at("log"));
+  };
+  CHECK(when_confined(prepare, [&] {
+          std::string done = yes(rename_named(folder.at("log"), folder.at("log.0001")));
+          for (const char* name : {"log", "log.yaml", "other", "new", "log.1/../other"})
+            done += yes(bool(replace_file(folder.at(name), "text")));
+          done += yes(rename_named(folder.at("log"), folder.at("other")));
+          done += yes(rename_named(folder.at("other"), folder.at("log")));
+          return done + yes(::unlink(folder.at("other").c_str()) == 0);
+        }) == "yynnnnnnn");
+  CHECK(content(folder.at("log")) + content(folder.at("log.0001")) + content(folder.at("other")) ==
+        "textlogother");
+}
+
+TEST_CASE("it starts only the named commands, and chooses neither program nor variables") {
+  const Strings named = {"/bin/sh", "-c", "echo named$EXTRA"};
+  const Prepare prepare = [&](Confinement& confinement) { confinement.errands.commands = {named}; };
+  CHECK(when_confined(prepare, [&] {
+          return output_of({"/bin/echo", named, {"EXTRA=!"}}) +
+                 output_of({"/bin/sh", {"/bin/sh", "-c", "echo other"}}) +
+                 output_of(launcher_program());
+        }) == "named--");
+}
+
+TEST_CASE("it has no way of its own to a program, a local socket or another process") {
+  CHECK(when_confined(nothing_more, [] {
+          std::array<int, 2> pair{};
+          std::string done = yes(::execl("/bin/false", "false", nullptr) == 0);
+          done += yes(::socket(AF_UNIX, SOCK_STREAM, 0) >= 0);
+          done += yes(::socketpair(AF_UNIX, SOCK_DGRAM, 0, pair.data()) == 0);
+          done += yes(::ptrace(PTRACE_SEIZE, Broker::process, 0, 0) == 0);
+          done += yes(::ioctl(-1, TIOCSTI, "x") == 0 || errno != ENOSYS);
+          done += yes(::chmod("/nowhere", 0600) == 0 || errno != ENOSYS);
+          done += yes(::socketpair(AF_UNIX, SOCK_STREAM, 0, pair.data()) == 0);
+          return done + yes(::socket(AF_INET, SOCK_STREAM, 0) >= 0);
+        }) == "nnnnnnyy");
+}
+
+TEST_CASE("the broker learns of a new file from the policy on disk, and in no other way") {
+  const Folder folder;
+  must(create_file(
+      folder.at("policy.yaml"),
+      "version: 1\ncredentials: {api: {from: 'file:named', env: KEY, hosts: [a.test]}}"));
+  const Prepare prepare = [&](Confinement& confinement) {
+    confinement.errands.reloaded_policy = folder.at("policy.yaml");
+  };
+  CHECK(when_confined(prepare, [&] {
+          std::string seen = content(folder.at("named"));
+          seen += content(folder.at("policy.yaml")).substr(0, 7);
+          seen += content(folder.at("named")) + content(folder.at("other"));
+          return seen + yes(bool(replace_file(folder.at("policy.yaml"), "")));
+        }) == "-versionnamed-n");
+}
+
+TEST_CASE("a launcher reads no process outside its sandbox") {
+  // A process in a user namespace of its own, with this one's memory at the same addresses.
+  static const char* const words[] = {"marker", nullptr};
+  auto [ours, theirs] = socket_pair();
+  const pid_t inside = ::fork();
+  if (inside == 0) {
+    ours.reset();
+    Channel line(std::move(theirs));
+    line.send(::unshare(CLONE_NEWUSER) == 0 ? "in" : "failed");
+    line.receive();
+    ::_exit(0);
+  }
+  {
+    Channel line(std::move(ours));
+    REQUIRE(line.receive()->type == "in");
+    auto [host, launcher] = socket_pair();
+    Inspection inspection(std::move(launcher), inside);
+    const Worker answering(inspection.fd(), Duration(-1), [&] { return inspection.answer_next(); });
+    Inspector inspector(std::move(host), Fd(::open("/proc", O_PATH | O_CLOEXEC)));
+    const auto arguments_in = [&](pid_t pid) {
+      return inspector
+          .read_exec(pid, reinterpret_cast<uint64_t>(words[0]), reinterpret_cast<uint64_t>(words))
+          ->arguments;
+    };
+    CHECK(arguments_in(inside) == Strings{"marker"});
+    CHECK(arguments_in(::getpid()).empty());
+  }
+  wait_for(inside);
+}
