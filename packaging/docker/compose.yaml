@@ -6,6 +6,7 @@ services:
     build: {context: ../.., dockerfile: packaging/docker/Dockerfile}
     command:
       - serve
+      - --no-sandboxes
       - --policy=/etc/keymoat/policy.yaml
       - --listen=0.0.0.0:8080
       - --advertise=keymoat:8080

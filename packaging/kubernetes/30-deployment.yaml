@@ -32,6 +32,7 @@ spec:
           image: registry.example.com/keymoat:0.1.0
           args:
             - serve
+            - --no-sandboxes
             - --policy=/etc/keymoat/policy/policy.yaml
             - --listen=0.0.0.0:8080
             # The Service's address, which the kubelet fills in. Agents have no DNS.
