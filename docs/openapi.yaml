@@ -42,7 +42,7 @@ paths:
   /v1/sandboxes:
     post:
       operationId: createSandbox
-      summary: Start a sandbox
+      summary: Start a sandbox; 403 if the server runs with --no-sandboxes
       requestBody:
         content: {application/json: {schema: {$ref: "#/components/schemas/NewSandbox"}}}
       responses:
