@@ -102,7 +102,7 @@ Status replace_file(const std::string& path, std::string_view data, mode_t mode)
   check(::getrandom(&unique, sizeof unique, 0), "get random bytes");
   const std::string draft = path + "." + std::to_string(unique);
   const Fd file = open_named(draft, O_WRONLY | O_CREAT | O_EXCL, 0600);
-  if (file && ::fchmod(file.get(), mode) == 0 && write_all(file.get(), data) &&
+  if (file && set_named_mode(draft, mode) && write_all(file.get(), data) &&
       ::fsync(file.get()) == 0 && rename_named(draft, path))
     return Ok{};
   Error error{"cannot write " + with_errno(path)};

@@ -62,7 +62,7 @@ class Demo {
 
     heading("5. The audit log says where the key went");
     show_requests();
-    heading("Now try: keymoat run --key openai -- python agent.py");
+    heading("Now try: keymoat run --key openai -- python3 agent.py");
   }
 
  private:

@@ -19,7 +19,7 @@ tasks:
     credentials: []
     allow: []
 
-  # keymoat run --task assistant -- python agent.py
+  # keymoat run --task assistant -- python3 agent.py
   assistant:
     credentials: [openai]      # binds the key; opens no host
     allow:

@@ -38,6 +38,8 @@ int serve_command(const ServeFlags& flags) {
   if (options.tls_cert.empty() != options.tls_key.empty())
     throw Failure("--tls-cert and --tls-key go together");
   options.tls = options.tls || !options.tls_cert.empty();
+  if (!options.listen && options.no_sandboxes)
+    throw Failure("--no-sandboxes needs --listen, or there is nothing to serve");
   if (!options.listen && (options.tls || options.advertise))
     throw Failure("--tls and --advertise need --listen");
   for (std::string* path :

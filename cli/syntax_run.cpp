@@ -20,7 +20,7 @@ void declare_run_commands(const Syntax& top) {
               "The kind of sandbox")
       .flag("--emulate", run.policy.additions.emulate, "Emulate the microVM, rather than use KVM")
       .flag("--unconfined", run.unconfined, "Do not confine the proxy with seccomp and Landlock")
-      .program(run.command, "keymoat run --key openai -- python agent.py");
+      .program(run.command, "keymoat run --key openai -- python3 agent.py");
 
   auto& changes = top.keep<ChangesOptions>();
   top.command("changes", "Review what a run wrote to an overlaid workspace",

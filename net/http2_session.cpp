@@ -197,7 +197,7 @@ bool Http2Session::has_room() const {
   const uint32_t theirs =
       nghttp2_session_get_remote_settings(session_.get(), NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
   return !over_ && !seems_hung_ && nghttp2_session_check_request_allowed(session_.get()) &&
-         streams_.size() < std::min(theirs, most_streams);
+         streams_.size() + unsent_streams_ < std::min(theirs, most_streams);
 }
 
 bool Http2Session::is_spent(Clock::time_point idle_since) const {

@@ -111,6 +111,7 @@ class Http2Session {
   std::unique_ptr<Stream> stream_;
   Accept accept_;
   std::map<int32_t, Http2Stream*> streams_;
+  size_t unsent_streams_ = 0;  // which have no id yet
   std::shared_ptr<nghttp2_session> session_;
   Clock::time_point last_used_ = Clock::now();
   Clock::time_point last_heard_ = {};

@@ -31,9 +31,11 @@ std::string Http2Head::pseudo(std::string_view name) const {
 
 Http2Stream::Http2Stream(Http2Session& session, int32_t id) : session_(session), id_(id) {
   if (id_) session_.streams_[id_] = this;
+  if (!id_) ++session_.unsent_streams_;
 }
 
 Http2Stream::~Http2Stream() {
+  if (!id_) --session_.unsent_streams_;
   session_.streams_.erase(id_);
   session_.last_used_ = Clock::now();
   if (id_ <= 0 || closed_) return;
@@ -98,6 +100,7 @@ void Http2Stream::send_head(const Headers& pseudo_headers, const Message& messag
   } else if (id_) {
     outcome = nghttp2_submit_response(session, id_, fields.data(), fields.size(), body);
   } else {
+    --session_.unsent_streams_;
     outcome = id_ =
         nghttp2_submit_request(session, nullptr, fields.data(), fields.size(), body, nullptr);
     session_.streams_[id_] = this;

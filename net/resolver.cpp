@@ -8,6 +8,7 @@
 #include "base/owned.h"
 #include "base/text.h"
 #include "net/jobs.h"
+#include "net/resolver_files.h"
 
 namespace keymoat {
 namespace {
@@ -21,21 +22,6 @@ struct Lookup {
   Clock::time_point expires = Clock::time_point::max();
   Event answered;
 };
-
-// c-ares would open this file itself, which a confined process cannot.
-std::vector<Address> listed_in_hosts_file(const std::string& name) {
-  std::vector<Address> addresses;
-  const Result<std::string> file = read_file(Resolver::hosts_file);
-  const std::string text = file ? replace_all(lower(*file), "\t", " ") : "";
-  for (const std::string_view line : split(text, '\n')) {
-    if (!contains(line, name)) continue;
-    const auto words = split(trim(line.substr(0, line.find('#'))), ' ');
-    const std::optional<Address> address = Address::parse(words[0]);
-    if (address && listed(words, name)) addresses.push_back(*address);
-  }
-  std::stable_partition(addresses.begin(), addresses.end(), std::mem_fn(&Address::is_v4));
-  return addresses;
-}
 
 void take_answer(void* pending, int status, int /*timeouts*/, ares_addrinfo* found) {
   const Owned<ares_addrinfo, ares_freeaddrinfo> owner(found);
@@ -69,10 +55,7 @@ class Resolver::Channel {
       static_cast<Channel*>(self)->watch(fd, read, write);
     };
     options.sock_state_cb_data = this;
-    // A copy, for the same reason as with the hosts file.
-    const Result<std::string> settings = read_file(settings_file);
-    if (!settings && errno == EMFILE) throw Failure(settings.error().message);
-    const Fd copy = file_in_memory(settings ? *settings : "");
+    const Fd copy = file_in_memory(resolver_settings());
     std::string copy_path = path_to(copy);
     options.resolvconf_path = copy_path.data();
     // c-ares 1.18 ignores NOSEARCH in getaddrinfo, so it also gets an empty list of domains.

@@ -11,9 +11,6 @@ namespace keymoat {
 
 class Resolver {
  public:
-  static constexpr const char* hosts_file = "/etc/hosts";
-  static constexpr const char* settings_file = "/etc/resolv.conf";
-
   // With no `servers`, the host's own are used.
   explicit Resolver(std::vector<Endpoint> servers);
   ~Resolver();

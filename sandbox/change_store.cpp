@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "base/folders.h"
+#include "base/stamp.h"
 #include "sandbox/tree.h"
 
 namespace keymoat {
@@ -32,12 +33,6 @@ void empty_folder(const Fd& top) {
 }
 
 }  // namespace
-
-std::string stamp_of(const struct stat& status) {
-  if (!status.st_mode || S_ISDIR(status.st_mode)) return status.st_mode ? "folder" : "";
-  return std::to_string(status.st_ino) + " " + std::to_string(status.st_size) + " " +
-         std::to_string(status.st_ctim.tv_sec) + "." + std::to_string(status.st_ctim.tv_nsec);
-}
 
 std::string ChangeStore::all_stores() { return state_folder() + "/changes"; }
 
@@ -67,6 +62,7 @@ ChangeStore ChangeStore::create(const std::string& run, const std::string& works
 
 ChangeStore ChangeStore::open(const std::string& run) {
   if (listed(runs(), run)) return ChangeStore(run);
+  if (run.empty()) throw Failure("name a run; `keymoat changes list` shows those with changes");
   throw Failure("no changes are kept for the run " + quote(run) + "; see `keymoat changes list`");
 }
 

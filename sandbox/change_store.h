@@ -14,9 +14,6 @@
 
 namespace keymoat {
 
-// Says what an entry is and, but for folders, differs once it has been changed. "" if absent.
-std::string stamp_of(const struct stat& status);
-
 // Locked for as long as this lives.
 class ChangeStore {
  public:

@@ -13,6 +13,7 @@
 
 #include "base/encoding.h"
 #include "base/folders.h"
+#include "base/stamp.h"
 #include "base/units.h"
 #include "sandbox/mount_calls.h"
 #include "sandbox/tree.h"

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <unistd.h>
+#include "base/broker.h"
 
 namespace keymoat {
 namespace {
@@ -51,9 +52,8 @@ StandardFds Console::connect_streams() {
   StandardFds fds{connect_stream(0), connect_stream(1), Fd()};
   // One pipe for both keeps their order.
   fds[2] = fds[1] && is_same_file(1, 2) ? duplicate(fds[1].get()) : connect_stream(2);
-  // A sandbox of root's has another user id, and could not otherwise open /dev/stdout.
   for (const Fd& fd : fds) {
-    if (fd && ::geteuid() == 0) ::fchmod(fd.get(), 0666);
+    if (fd) share_pipe(fd);
   }
   return fds;
 }

@@ -18,7 +18,7 @@ namespace {
 constexpr const char* plain_calls[] = {
     // open descriptors
     "read", "readv", "pread64", "write", "writev", "lseek", "close", "fcntl", "flock", "fsync",
-    "fdatasync", "ftruncate", "fchmod", "fstat", "fstatfs", "getdents64",
+    "fdatasync", "ftruncate", "fstat", "fstatfs", "getdents64",
     // paths, which Landlock decides on
     "open", "openat", "openat2", "mkdir", "mkdirat", "rmdir", "unlink", "unlinkat", "renameat",
     "renameat2", "stat", "lstat", "newfstatat", "statx", "readlink", "readlinkat", "access",

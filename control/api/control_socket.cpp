@@ -42,7 +42,11 @@ Fd new_socket() {
 
 // How many PID namespaces deep the process is; 0 if that cannot be told.
 size_t depth_of(const std::string& process) {
-  const auto status = read_file("/proc/" + process + "/status");
+  const std::string file = "/proc/" + process + "/status";
+  Result<std::string> status = read_file(file);
+  // With hidepid, a confined process sees no other.
+  if (!status && Broker::current)
+    status = read_all(Broker::current->open(file, O_RDONLY, 0).get(), mib);
   const std::string text = status ? *status : "";
   for (const std::string_view line : split(text, '\n')) {
     if (line.starts_with("NSpid:")) return std::count(line.begin(), line.end(), '\t');

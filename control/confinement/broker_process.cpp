@@ -10,6 +10,7 @@
 #include <boost/json/value_to.hpp>
 #include <csignal>
 
+#include <sys/stat.h>
 #include <cstring>
 #include "base/broker.h"
 #include "control/confinement/errands.h"
@@ -74,6 +75,10 @@ class Desk {
 
   Answer answer(Envelope& request) {
     if (request.type == "spawn") return spawn(json::value_to<Strings>(request.body), request.fds);
+    if (request.type == "share") {
+      share_pipe(request.fds.at(0));
+      return {0};
+    }
     const auto number = [&](size_t index) { return request.body.at(index).to_number<int>(); };
     const auto text = [&](size_t index) {
       return json::value_to<std::string>(request.body.at(index));
@@ -82,7 +87,9 @@ class Desk {
     if (request.type == "open") return open(path, number(1), number(2));
     if (request.type == "git" && errands_.makes_sandboxes)
       return {json::value_from(GitFile::read(path))};
-    if (request.type == "remove" && errands_.may_write(path)) return outcome_of(remove_named(path));
+    if (request.type == "mode" && errands_.may_write(path)) return set_mode(path, number(1));
+    if (request.type == "remove" && (errands_.may_write(path) || path == errands_.socket))
+      return outcome_of(remove_named(path));
     if (request.type == "rename" && errands_.may_write(path) && errands_.may_write(text(1)))
       return outcome_of(rename_named(path, text(1), number(2) & RENAME_NOREPLACE));
     return {EACCES};
@@ -95,8 +102,15 @@ class Desk {
     if (flags == O_RDONLY ? !errands_.may_read(path) : !errands_.may_write(path)) return {EACCES};
     // A named pipe must not hold up the next request.
     constexpr int usual = O_ACCMODE | O_CREAT | O_EXCL | O_APPEND | O_TRUNC | O_NOFOLLOW;
+    // In a shared folder, someone else may have put a link where a draft goes.
+    if (!listed(errands_.readable, path) && !listed(errands_.writable, path)) flags |= O_NOFOLLOW;
     Fd file = open_named(path, (flags & usual) | O_NONBLOCK, mode & 0600);
     return {file ? 0 : errno, std::move(file)};
+  }
+
+  Answer set_mode(const std::string& path, mode_t mode) {
+    const Answer opened = open(path, O_RDONLY, 0);
+    return outcome_of(opened.file && ::fchmod(opened.file.get(), mode & 0644) == 0);
   }
 
   // Gives the very text that it has learnt from, so that the two cannot differ.
@@ -107,7 +121,8 @@ class Desk {
     if (!text) return {EFBIG};
     if (const auto policy = compile_policy(*text, errands_.reloaded_policy, {}).policy) {
       errands_.add(*policy, policy->secret_sources());
-      errands_.never_searched = policy->shared_for_writing();
+      // The old ones stay, since the reload may yet fail and their sandboxes live on.
+      errands_.never_search(policy->shared_for_writing());
     }
     return {0, file_in_memory(*text)};
   }

@@ -9,7 +9,7 @@
 
 #include "base/folders.h"
 #include "control/confinement/broker_process.h"
-#include "net/resolver.h"
+#include "net/resolver_files.h"
 #include "net/tls.h"
 #include "vault-adapters/supply.h"
 
@@ -52,8 +52,7 @@ Confinement::Confinement(bool wanted) {
   channel_.emplace(std::move(ours));
   walls.readable = TlsClient::system_roots_folders();
   walls.readable.insert(walls.readable.end(), read_by_libraries.begin(), read_by_libraries.end());
-  errands.readable = {Resolver::hosts_file, Resolver::settings_file,
-                      TlsClient::system_roots_file()};
+  errands.readable = {hosts_file, resolver_settings_file, TlsClient::system_roots_file()};
 }
 
 Confinement::~Confinement() {
@@ -107,6 +106,16 @@ bool Confinement::rename(const std::string& from, const std::string& to, unsigne
 
 bool Confinement::remove(const std::string& path) {
   return succeeded(ask("remove", json::array({json::string(path)})));
+}
+
+bool Confinement::set_mode(const std::string& path, mode_t mode) {
+  return succeeded(ask("mode", json::array{path, mode}));
+}
+
+void Confinement::share_pipe(const Fd& pipe) {
+  std::vector<Fd> fds;
+  fds.push_back(duplicate(pipe.get()));
+  (void)ask("share", nullptr, fds);
 }
 
 Result<pid_t> Confinement::spawn(const Program& program) {

@@ -1,5 +1,5 @@
 // Confines this process before it reads a sandbox's bytes, and is its line to the broker from then
-// on. docs/threat-model.md says what that is worth.
+// on. docs/confinement.md says what that is worth.
 #pragma once
 
 #include <mutex>
@@ -29,9 +29,14 @@ class Confinement final : private Broker {
 
  private:
   bool has_gone() const override;
+  bool learns_from(const std::string& path) const override {
+    return path == errands.reloaded_policy;
+  }
   Fd open(const std::string& path, int flags, mode_t mode) override;
   bool rename(const std::string& from, const std::string& to, unsigned flags) override;
   bool remove(const std::string& path) override;
+  bool set_mode(const std::string& path, mode_t mode) override;
+  void share_pipe(const Fd& pipe) override;
   Result<pid_t> spawn(const Program& program) override;
   GitFile read_git_file(const std::string& path) override;
 

@@ -10,7 +10,7 @@
 namespace keymoat {
 
 BOOST_DESCRIBE_STRUCT(Errands, (),
-                      (readable, writable, commands, never_searched, reloaded_policy,
+                      (readable, writable, commands, never_searched, socket, reloaded_policy,
                        makes_sandboxes))
 
 namespace {
@@ -32,8 +32,16 @@ void Errands::add(const Policy& policy, const std::vector<SecretSource>& sources
   }
 }
 
+void Errands::never_search(const Strings& folders) {
+  for (const std::string& folder : folders) add_once(never_searched, folder);
+}
+
 bool Errands::may_read(const std::string& path) const {
-  return listed(readable, path) || may_write(path);
+  // A control socket looks its peers up there.
+  const auto parts = split(path, '/');
+  const bool is_status = parts.size() == 4 && path.starts_with("/proc/") &&
+                         parse_number(parts[2]) && parts[3] == "status";
+  return is_status || listed(readable, path) || may_write(path);
 }
 
 bool Errands::may_write(const std::string& path) const {

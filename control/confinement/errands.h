@@ -12,6 +12,8 @@ struct Errands {
   // The files and commands of these sources, and the policy's other files.
   void add(const Policy& policy, const std::vector<SecretSource>& sources);
 
+  void never_search(const Strings& folders);
+
   bool may_read(const std::string& path) const;
   bool may_write(const std::string& path) const;
 
@@ -22,6 +24,7 @@ struct Errands {
   Strings writable;  // each with its drafts and rotations: NAME.new, .next, .lock and .NUMBER
   std::vector<Strings> commands;
   Strings never_searched;  // for a command's program
+  std::string socket;      // to remove at the end
   std::string reloaded_policy;
   bool makes_sandboxes = false;
 };

@@ -44,7 +44,7 @@ void confine_run(Confinement& confinement, const Grant& grant, const SandboxRequ
   Errands& errands = confinement.errands;
   errands.add(grant.policy(), grant.policy().secret_sources(grant.task()));
   errands.never_searched = request.fetching.writable_folders;
-  add(errands.writable, {ask_folder() + "/" + grant.trail().subject().run});
+  errands.socket = ask_folder() + "/" + grant.trail().subject().run;
   if (request.audit_rotates) confinement.allow_rotation_of(request.audit_file);
 
   HostWalls& walls = confinement.walls;
@@ -69,7 +69,7 @@ void confine_server(Confinement& confinement, Site& site) {
   add(errands.readable, {options.ca, options.tls_cert, options.tls_key, options.revocations});
   add(errands.readable, system_bundle_files());
   add(errands.writable, site.state.changing_files());
-  add(errands.writable, {options.control});
+  errands.socket = options.control;
   if (site.log.rotates()) confinement.allow_rotation_of(site.log.path());
   add(confinement.walls.listable, {site.state.path()});
   if (!options.no_sandboxes) allow_sandboxes(confinement);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include "base/broker.h"
 
 namespace keymoat {
 namespace {
@@ -24,8 +25,7 @@ Execution::Execution(SandboxRef sandbox, const Command& command, const Terms& te
   StandardFds theirs;
   for (size_t number = 0; number < theirs.size() && !terms.terminal; ++number) {
     Pipe pipe;
-    // A sandbox of root's has another user id, and could not otherwise open /dev/stdout.
-    if (::geteuid() == 0) ::fchmod(pipe.read.get(), 0666);
+    share_pipe(pipe.read);
     theirs.at(number) = std::move(number == 0 ? pipe.read : pipe.write);
     (number == 0 ? input_ : outputs_.at(number - 1))
         .emplace(std::move(number == 0 ? pipe.write : pipe.read));

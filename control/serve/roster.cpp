@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "base/broker.h"
+#include "base/stamp.h"
 #include "control/serve/token.h"
-#include "sandbox/change_store.h"
 
 namespace keymoat {
 namespace {
@@ -69,13 +69,12 @@ bool Roster::is_revoked(const std::string& id) const {
 // Takes the good lines even if some are bad. A file that cannot be read is tried again.
 Status Roster::take_in(Followed& file) {
   const std::string& path = file.path;
-  struct stat status {};
-  ::stat(path.c_str(), &status);
-  if (file.stamp == stamp_of(status)) return Ok{};
+  const std::string stamp = stamp_of(path);
+  if (file.stamp == stamp) return Ok{};
   const Result<std::string> bytes = read_file(path, largest_list);
   if (!bytes) return std::exchange(file.is_failing, true) ? Status(Ok{}) : bytes.error();
   file.is_failing = false;
-  file.stamp = stamp_of(status);
+  file.stamp = stamp;
   const std::string text = normalize_text_file(*bytes);
   std::set<std::string> ids;
   Status outcome = Ok{};

@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <fcntl.h>
 #include "base/broker.h"
 #include "base/encoding.h"
 #include "base/folders.h"
@@ -18,7 +17,7 @@ namespace {
 void keep_private(const std::string& path) {
   struct stat status {};
   if (::stat(path.c_str(), &status) != 0 || !(status.st_mode & 077)) return;
-  check(::fchmod(open_named(path, O_RDONLY).get(), 0600), "make " + path + " private");
+  if (!set_named_mode(path, 0600)) check(-1, "make " + path + " private");
 }
 
 void write_if_changed(const std::string& path, const std::string& text) {

@@ -1,13 +1,15 @@
 """The proxy's process confines itself, and its broker does only what the policy names."""
 
+import json
 import os
 import select
 import signal
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from serving import Server, both_users, one_world
+from serving import Grant, Server, both_users, one_world
 from world import API, BEARER, descendants, need, wait_until
 
 world = pytest.fixture(one_world)
@@ -19,12 +21,15 @@ def filtered_threads(pid):
     def filters(folder):
         return int((folder / "status").read_text().split("Seccomp_filters:")[1].split()[0])
 
-    ours = filters(Path("/proc/self"))
-    return {filters(thread) == ours + 1 for thread in Path(f"/proc/{pid}/task").iterdir()}
+    found = set()
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        with suppress(FileNotFoundError, ProcessLookupError):  # threads come and go
+            found.add(filters(thread) == filters(Path("/proc/self")) + 1)
+    return found
 
 
-def broker_of(pid):
-    named = {Path(f"/proc/{child}/comm").read_text(): child for child in descendants(pid)}
+def broker_of(family):
+    named = {Path(f"/proc/{child}/comm").read_text(): child for child in family}
     return named["keymoat-broker\n"]
 
 
@@ -64,7 +69,10 @@ def test_code_that_runs_in_the_server_cannot_open_another_file(world, flags, ope
 
 
 @both_users
-def test_a_reload_can_name_new_key_files_commands_and_roots(world, origin):
+@pytest.mark.parametrize("policy_is_readable", [False, True])
+def test_a_reload_can_name_new_key_files_commands_and_roots(world, origin, policy_is_readable):
+    if policy_is_readable:
+        world.env["SSL_CERT_DIR"] = str(world.folder)
     world.upstream["ca_files"] = []
     with Server(world, "--threads", "2") as server:
         sandbox = server.create()
@@ -82,6 +90,52 @@ def test_a_reload_can_name_new_key_files_commands_and_roots(world, origin):
             assert origin.requests[-1].headers["Authorization"] == f"Bearer {sent}"
 
 
+def test_a_reload_that_fails_leaves_writable_folders_out_of_the_search_path(world, origin):
+    for folder in ("shared", "good"):
+        world.write(f"../{folder}/getkey", f"#!/bin/sh\necho sk-from-{folder}-$$").chmod(0o755)
+    world.env["PATH"] = f"{world.folder}/shared:{world.folder}/good:/usr/bin:/bin"
+    world.credential |= {"from": "command:getkey", "ttl": "1s"}
+    world.sandbox["write"] = ["shared"]
+    with Server(world) as server:
+        grant = server.grant()
+        world.credential["from"] = "file:missing"
+        del world.sandbox["write"]
+        server.save_policy()
+        assert server.call("POST", "/v1/reload").status == 422
+        seen = len(server.records("credential"))
+        wait_until(lambda: grant.verdict() and len(server.records("credential")) > seen + 1)
+    assert all("sk-from-good-" in r.headers["Authorization"] for r in origin.requests)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs a mount namespace")
+def test_the_systems_files_about_names_are_followed_and_peers_seen_with_hidepid(world, origin):
+    """The server gets a private /etc/hosts, and a /proc that hides other processes from it."""
+    hosts = world.write("../hosts", "")
+    world.upstream |= {"allow_private": ["127.0.0.0/8"], "connect_timeout": "10s"}
+    world.upstream["connect_to"]["docs.example.test:443"] = f"pinned.test:{origin.port}"
+    wrapper = world.write(
+        "../wrapper",
+        f"""\
+        #!/bin/sh
+        exec unshare -m sh -ec 'mount --bind {hosts} /etc/hosts
+            mount -t proc -o hidepid=2,gid=1 proc /proc
+            exec setpriv --reuid={world.uid} --regid={world.uid} --clear-groups "$@"' - \\
+            {world.program} "$@"
+        """,
+    )
+    wrapper.chmod(0o755)
+    program, uid = world.program, world.uid
+    world.finish(world.spawn(["true"]))
+    world.program, world.uid = wrapper, None
+    with Server(world) as server:
+        world.program, world.uid = program, uid
+        issue = ["curl", "-sSXPOST", "--unix-socket", server.control, "http://keymoat/v1/grants"]
+        grant = Grant(json.loads(world.finish(world.spawn(issue)).stdout))
+        assert grant.verdict("docs.example.test") == "502 upstream-dns"
+        hosts.write_text("127.0.0.1 pinned.test\n")
+        assert grant.verdict("docs.example.test") == "200"
+
+
 def test_with_no_sandboxes_grants_work_and_the_sandbox_api_is_refused(world):
     world.sandbox["warm"] = 1
     with Server(world, "--no-sandboxes") as server:
@@ -89,7 +143,7 @@ def test_with_no_sandboxes_grants_work_and_the_sandbox_api_is_refused(world):
         assert server.grant().verdict() == "200"
         refused = server.call("POST", "/v1/sandboxes", {})
         assert refused.status == 403 and "--no-sandboxes" in refused.json["error"]["message"]
-        assert descendants(server.process.pid) == [broker_of(server.process.pid)]
+        assert server.processes() == [broker_of(server.processes())]
     assert not server.control.exists()
 
 
@@ -97,7 +151,7 @@ def test_a_server_whose_broker_has_died_is_unhealthy_and_keeps_its_policy(world)
     with Server(world) as server:
         grant = server.grant()
         assert grant.verdict() == "200" and server.call("GET", "/healthz").status == 200
-        os.kill(broker_of(server.process.pid), signal.SIGKILL)
+        os.kill(broker_of(server.processes()), signal.SIGKILL)
         wait_until(lambda: server.call("GET", "/healthz").body == b"the broker has gone\n")
         assert server.call("POST", "/v1/reload").status == 422
         assert grant.verdict() == "200"
@@ -105,7 +159,7 @@ def test_a_server_whose_broker_has_died_is_unhealthy_and_keeps_its_policy(world)
 
 def test_the_broker_ends_with_a_run_that_is_killed(world):
     process = started(world)
-    broker = os.pidfd_open(broker_of(process.pid))
+    broker = os.pidfd_open(broker_of(descendants(process.pid)))
     process.kill()
     assert select.select([broker], [], [], 20)[0]
     os.close(broker)

@@ -5,4 +5,5 @@ target_link_libraries(unit-tests PRIVATE control Catch2::Catch2)
 target_compile_options(unit-tests PRIVATE -O0 -U_FORTIFY_SOURCE)
 target_compile_definitions(unit-tests PRIVATE
   SIGV4_VECTORS="${PROJECT_SOURCE_DIR}/../shared/data/sigv4-vectors.json")
-add_test(NAME unit COMMAND unit-tests)
+# TSan starts a thread in each forked child, and makes mlock do nothing.
+add_test(NAME unit COMMAND unit-tests $<$<STREQUAL:${KEYMOAT_SANITIZE},thread>:~[no-tsan]> COMMAND_EXPAND_LISTS)

@@ -77,7 +77,8 @@ const Prepare nothing_more = [](Confinement&) {};
 
 }  // namespace
 
-TEST_CASE("a confined process reads the named files, even once replaced, and no others") {
+TEST_CASE("a confined process reads the named files, even once replaced, and no others",
+          "[no-tsan]") {
   const Folder folder;
   const Prepare prepare = [&](Confinement& confinement) {
     confinement.errands.readable.push_back(folder.at("named"));
@@ -95,24 +96,28 @@ TEST_CASE("a confined process reads the named files, even once replaced, and no 
         }) == "newer----nnn");
 }
 
-TEST_CASE("it writes only the named files, with their drafts and rotations") {
+TEST_CASE("it writes only the named files, with their drafts and rotations", "[no-tsan]") {
   const Folder folder;
   const Prepare prepare = [&](Confinement& confinement) {
     confinement.allow_rotation_of(folder.at("log"));
+    std::filesystem::create_symlink("other", folder.at("log.new"));
   };
   CHECK(when_confined(prepare, [&] {
           std::string done = yes(rename_named(folder.at("log"), folder.at("log.0001")));
           for (const char* name : {"log", "log.yaml", "other", "new", "log.1/../other"})
             done += yes(bool(replace_file(folder.at(name), "text")));
+          done += yes(bool(open_named(folder.at("log.new"), O_WRONLY | O_TRUNC)));
+          done += yes(set_named_mode(folder.at("other"), 0644));
           done += yes(rename_named(folder.at("log"), folder.at("other")));
           done += yes(rename_named(folder.at("other"), folder.at("log")));
           return done + yes(::unlink(folder.at("other").c_str()) == 0);
-        }) == "yynnnnnnn");
+        }) == "yynnnnnnnnn");
   CHECK(content(folder.at("log")) + content(folder.at("log.0001")) + content(folder.at("other")) ==
         "textlogother");
 }
 
-TEST_CASE("it starts only the named commands, and chooses neither program nor variables") {
+TEST_CASE("it starts only the named commands, and chooses neither program nor variables",
+          "[no-tsan]") {
   const Strings named = {"/bin/sh", "-c", "echo named$EXTRA"};
   const Prepare prepare = [&](Confinement& confinement) { confinement.errands.commands = {named}; };
   CHECK(when_confined(prepare, [&] {
@@ -122,7 +127,7 @@ TEST_CASE("it starts only the named commands, and chooses neither program nor va
         }) == "named--");
 }
 
-TEST_CASE("it has no way of its own to a program, a local socket or another process") {
+TEST_CASE("it has no way of its own to a program, a local socket or another process", "[no-tsan]") {
   CHECK(when_confined(nothing_more, [] {
           std::array<int, 2> pair{};
           std::string done = yes(::execl("/bin/false", "false", nullptr) == 0);
@@ -131,12 +136,14 @@ TEST_CASE("it has no way of its own to a program, a local socket or another proc
           done += yes(::ptrace(PTRACE_SEIZE, Broker::process, 0, 0) == 0);
           done += yes(::ioctl(-1, TIOCSTI, "x") == 0 || errno != ENOSYS);
           done += yes(::chmod("/nowhere", 0600) == 0 || errno != ENOSYS);
+          done += yes(::fchmod(-1, 0600) == 0 || errno != ENOSYS);
           done += yes(::socketpair(AF_UNIX, SOCK_STREAM, 0, pair.data()) == 0);
           return done + yes(::socket(AF_INET, SOCK_STREAM, 0) >= 0);
-        }) == "nnnnnnyy");
+        }) == "nnnnnnnyy");
 }
 
-TEST_CASE("the broker learns of a new file from the policy on disk, and in no other way") {
+TEST_CASE("the broker learns of a new file from the policy on disk, and in no other way",
+          "[no-tsan]") {
   const Folder folder;
   must(create_file(
       folder.at("policy.yaml"),
@@ -152,7 +159,7 @@ TEST_CASE("the broker learns of a new file from the policy on disk, and in no ot
         }) == "-versionnamed-n");
 }
 
-TEST_CASE("a launcher reads no process outside its sandbox") {
+TEST_CASE("a launcher reads no process outside its sandbox", "[no-tsan]") {
   // A process in a user namespace of its own, with this one's memory at the same addresses.
   static const char* const words[] = {"marker", nullptr};
   auto [ours, theirs] = socket_pair();

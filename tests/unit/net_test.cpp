@@ -1,7 +1,9 @@
 #include "base/process.h"
 #include "net/dialer.h"
 #include "net/http1_parser.h"
+#include "net/http2_session.h"
 #include "net/jobs.h"
+#include "net/resolver_files.h"
 #include "tests/unit/catch.h"
 
 using namespace keymoat;
@@ -120,4 +122,23 @@ TEST_CASE("a descriptor that was not read to its end is reported again") {
   REQUIRE(write_all(pipe.write.get(), "x"));
   for (int round = 0; round < 2; ++round)
     CHECK(run_loop(within(std::chrono::seconds(20), until_readable(watch))));
+}
+
+TEST_CASE("a hosts file gives each name its addresses, with IPv4 first") {
+  const HostTable table = parse_hosts(
+      "# a.test\n::1\tA.test  b.test # c.test\r\nnonsense d.test\n 127.0.0.2 a.test\r\n");
+  CHECK(table.size() == 2);
+  CHECK(table.at("a.test") == std::vector{*Address::parse("127.0.0.2"), *Address::parse("::1")});
+  CHECK(table.at("b.test") == std::vector{*Address::parse("::1")});
+}
+
+TEST_CASE("HTTP/2 requests that are not sent yet take up room on their connection") {
+  auto [ours, theirs] = socket_pair();
+  Http2Session session(std::make_unique<Socket>(std::move(ours)));
+  std::list<Http2Stream> streams;
+  while (session.has_room() && streams.size() <= Http2Session::most_streams)
+    streams.emplace_back(session);
+  CHECK(streams.size() <= Http2Session::most_streams);
+  streams.pop_back();
+  CHECK(session.has_room());
 }

@@ -106,7 +106,7 @@ TEST_CASE("fields are found as people write them") {
 }
 
 #ifndef __SANITIZE_ADDRESS__  // which turns mlock into nothing
-TEST_CASE("a secret's memory is locked and left out of core dumps") {
+TEST_CASE("a secret's memory is locked and left out of core dumps", "[no-tsan]") {
   std::string text = "made-up-key";
   const Secret secret = must(Secret::from_text(text));
   const auto address = reinterpret_cast<uintptr_t>(secret.reveal().data());
