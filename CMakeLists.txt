@@ -17,14 +17,6 @@ option(KEYMOAT_SHARED_CXX "Link the C++ libraries as shared ones, which slows ea
 option(KEYMOAT_WERROR "Treat warnings as errors" OFF)
 option(KEYMOAT_TESTS "Build the unit tests" OFF)
 
-# Resolving the C++ libraries' symbols would take a sixth of a start, so their archives are used
-# where there are some. OpenSSL and the other C libraries stay shared, to get the system's fixes.
-find_library(yaml_archive libyaml-cpp.a)
-find_library(json_archive libboost_json.a)
-if(yaml_archive AND json_archive AND NOT KEYMOAT_SHARED_CXX AND NOT KEYMOAT_SANITIZE)
-  set(Boost_USE_STATIC_LIBS ON)
-  add_link_options(-static-libstdc++ -static-libgcc)
-endif()
 find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS json)
 find_package(OpenSSL 3.0 REQUIRED)
 find_package(Threads REQUIRED)
@@ -37,8 +29,18 @@ pkg_check_modules(codecs REQUIRED IMPORTED_TARGET zlib libbrotlidec libzstd)
 pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
 pkg_check_modules(psl REQUIRED libpsl)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
-if(Boost_USE_STATIC_LIBS)
+
+# Resolving the C++ libraries' symbols would slow each start, so their archives are used if they lie
+# beside them. OpenSSL and the other C libraries stay shared, to get the system's fixes.
+set(json_library Boost::json)
+get_target_property(json_file Boost::json LOCATION)
+string(REGEX REPLACE "\\.so[.0-9]*$" ".a" json_archive ${json_file})
+set(yaml_archive ${yaml_LIBDIR}/libyaml-cpp.a)
+if(EXISTS ${json_archive} AND EXISTS ${yaml_archive} AND NOT KEYMOAT_SHARED_CXX
+   AND NOT KEYMOAT_SANITIZE AND NOT KEYMOAT_FUZZ)
+  set(json_library ${json_archive} Boost::headers)
   set_property(TARGET PkgConfig::yaml PROPERTY INTERFACE_LINK_LIBRARIES ${yaml_archive})
+  add_link_options(-static-libstdc++ -static-libgcc)
 endif()
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffunction-sections
@@ -94,7 +96,7 @@ keymoat_folder(proxy USES base policy ca audit net vault-adapters LINKS PkgConfi
 keymoat_folder(sandbox USES base policy audit LINKS PkgConfig::seccomp)
 keymoat_folder(control USES base policy ca audit net vault-adapters proxy sandbox)
 keymoat_folder(cli USES base policy ca audit net vault-adapters proxy sandbox control LINKS CLI11::CLI11)
-target_link_libraries(base PUBLIC OpenSSL::Crypto Boost::json Threads::Threads)
+target_link_libraries(base PUBLIC OpenSSL::Crypto ${json_library} Threads::Threads)
 target_compile_definitions(audit PRIVATE FMT_HEADER_ONLY)
 include(policy/presets/embed.cmake)
 
