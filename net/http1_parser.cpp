@@ -2,6 +2,7 @@
 
 #include <boost/beast/http/basic_parser.hpp>
 
+#include <boost/version.hpp>
 #include "base/text.h"
 
 namespace keymoat {
@@ -96,10 +97,16 @@ class Http1Parser::BeastReading final : public Reading, private http::basic_pars
     head.phrase = phrase;
     head.is_1_0 = version == 10;
   }
-  // Beast reports trailers as if they were headers.
+  // Before Boost 1.90, trailers come here too.
   void on_field_impl(http::field, BeastText name, BeastText value, error_code&) override {
     (in_body_ ? owner_.trailers_ : head.headers).push_back({std::string(name), std::string(value)});
   }
+#if BOOST_VERSION >= 109000
+  void on_trailer_field_impl(http::field field, BeastText name, BeastText value,
+                             error_code& error) override {
+    on_field_impl(field, name, value, error);
+  }
+#endif
   void on_header_impl(error_code&) override {
     in_body_ = true;
     if (const auto length = this->content_length()) head.length = *length;

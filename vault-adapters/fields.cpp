@@ -57,7 +57,7 @@ Result<std::string> dotenv_field(std::string_view text, const std::string& field
 std::optional<json::value> parse_json(std::string_view text) {
   json::parse_options options;
   options.allow_comments = options.allow_trailing_commas = true;
-  json::error_code error;
+  boost::system::error_code error;
   json::value value = json::parse(normalize_text_file(text) + "\n", error, {}, options);
   if (error) return std::nullopt;
   return std::optional<json::value>(std::in_place, std::move(value));
