@@ -83,8 +83,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 
 class Client:
-    def __init__(self, server: Server) -> None:
-        issued = server.call("POST", "/v1/grants", {"ttl": "720h"})
+    def __init__(self, server: Server, ttl: str) -> None:
+        issued = server.call("POST", "/v1/grants", {"ttl": ttl})
         self.id, self.grant = issued["id"], Grant(issued["env"])
         self.fake = self.grant.env["SOAK_KEY"]
 
@@ -115,7 +115,7 @@ class Mix(contextlib.ExitStack):
     def __init__(self, rig: Rig, server: Server, origin: Origin) -> None:
         super().__init__()
         self.rig, self.server, self.origin = rig, server, origin
-        self.client = Client(server)
+        self.client = Client(server, "720h")
         self.trust = self.client.grant.trust()
         # Connections go to the threads in turn, so there is one of these on each.
         self.kept = [self.client.grant.connection(self.trust) for _ in range(2)]
@@ -173,7 +173,7 @@ class Mix(contextlib.ExitStack):
 
     def grant(self) -> None:
         """It is revoked with a connection open."""
-        client = Client(self.server)
+        client = Client(self.server, "1m")
         with contextlib.closing(client.connect(self.trust)) as connection:
             client.fetch(connection, "/")
             self.server.call("DELETE", f"/v1/grants/{client.id}")
