@@ -1,0 +1,15 @@
+# One program for all targets: libFuzzer's with KEYMOAT_FUZZ, else one that replays the seeds.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+if(KEYMOAT_FUZZ)
+  # The channel is all that is needed of sandbox/.
+  add_executable(fuzzer ${sources} ${PROJECT_SOURCE_DIR}/sandbox/guest/mux.cpp)
+  target_link_libraries(fuzzer PRIVATE proxy)
+  target_compile_definitions(fuzzer PRIVATE KEYMOAT_LIBFUZZER)
+  target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+else()
+  add_executable(replay-seeds ${sources})
+  target_link_libraries(replay-seeds PRIVATE proxy sandbox)
+  target_compile_options(replay-seeds PRIVATE -O0 -U_FORTIFY_SOURCE)
+  add_test(NAME fuzz-seeds COMMAND replay-seeds ${CMAKE_CURRENT_SOURCE_DIR}/seeds)
+  set_tests_properties(fuzz-seeds PROPERTIES TIMEOUT 120)
+endif()

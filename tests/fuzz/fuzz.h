@@ -1,0 +1,45 @@
+// The fuzz targets, and what they share. Each takes any bytes, and aborts if a property fails.
+// None resolves a name or dials: their only sockets are pairs.
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/fd.h"
+
+namespace keymoat::fuzz {
+
+void http1(std::string_view input);
+void http2(std::string_view input);
+void sigv4(std::string_view input);
+void scrubber(std::string_view input);
+void websocket(std::string_view input);
+void dns(std::string_view input);
+void names(std::string_view input);
+void policy(std::string_view input);
+void guest(std::string_view input);
+void gates(std::string_view input);
+void log(std::string_view input);
+
+void require(bool holds, const char* property);
+
+using Pieces = std::vector<std::string_view>;
+
+// Pieces of uneven sizes, which depend only on the text. Some short texts come byte by byte.
+Pieces cut(std::string_view text);
+uint64_t hash_of(std::string_view text);
+
+// With 4 KiB of letters for each "<4k>", so that a short input can reach a limit.
+std::string inflated(std::string_view input);
+
+// What comes before the first line break, and what comes after it.
+std::array<std::string_view, 2> first_line_and_rest(std::string_view text);
+
+bool is_printable(std::string_view text);
+
+// Connected to each other, and non-blocking.
+std::array<Fd, 2> socket_pair();
+
+}  // namespace keymoat::fuzz
