@@ -44,7 +44,9 @@ std::optional<std::string> answer_query(std::string_view query, const NameMapper
     return reply_to(query, 0, ns_r_formerr, 0);
   }
   const auto host = Host::parse(name);
-  if (!host) return reply_to(query, question_size, ns_r_nxdomain, 0);
+  // c-ares does not escape a label that is one zero byte, which cuts the text short after a dot.
+  if (!host || std::string_view(name).ends_with('.'))
+    return reply_to(query, question_size, ns_r_nxdomain, 0);
   const Address address = mapper(*host);
   const size_t type_at = NS_HFIXEDSZ + name_size;
   if (number_at(query, type_at) != ns_t_a || number_at(query, type_at + 2) != ns_c_in) {
