@@ -5,6 +5,8 @@ if(KEYMOAT_FUZZ)
   add_executable(fuzzer ${sources} ${PROJECT_SOURCE_DIR}/sandbox/guest/mux.cpp)
   target_link_libraries(fuzzer PRIVATE proxy)
   target_compile_definitions(fuzzer PRIVATE KEYMOAT_LIBFUZZER)
+  # Only the product's branches steer the search.
+  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
   target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 else()
   add_executable(replay-seeds ${sources})

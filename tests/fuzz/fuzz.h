@@ -27,8 +27,8 @@ void require(bool holds, const char* property);
 
 using Pieces = std::vector<std::string_view>;
 
-// Pieces of uneven sizes, which depend only on the text. Some short texts come byte by byte.
-Pieces cut(std::string_view text);
+// Pieces of uneven sizes, which depend only on the text. One under `many` bytes may come bytewise.
+Pieces cut(std::string_view text, size_t many = 256);
 uint64_t hash_of(std::string_view text);
 
 // With 4 KiB of letters for each "<4k>", so that a short input can reach a limit.

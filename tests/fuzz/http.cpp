@@ -127,6 +127,7 @@ struct Server {
     if (!fault && !line) fault = line.error();
     if (fault) {
       story += std::string(reason_code(fault->reason)) + "\n";
+      if (request.has_body) settled = std::min(settled, story.size());
       co_await send_refusal(client, request, std::move(*fault));
       co_return;
     }
@@ -169,6 +170,8 @@ struct Server {
   std::optional<WholeResponse> answer;
   std::vector<WholeRequest> accepted;
   std::string story;
+  // After a refusal, a connection goes on only if the body has arrived already.
+  size_t settled = std::string::npos;
   std::string sent;
   Flag draining;
   Handler handler = [this](ClientStream& client, Request request, std::optional<Refusal> fault) {
@@ -252,7 +255,7 @@ class Peer {
   Peer(std::string_view says, std::array<Fd, 2> ends)
       : our_end_(std::make_unique<Socket>(std::move(ends[0]))), socket_(std::move(ends[1])) {
     Jobs::report_failure = [](std::string_view why) { require(false, std::string(why).c_str()); };
-    jobs_.spawn(talk(cut(says)));
+    jobs_.spawn(talk(cut(says, 8)));
     jobs_.spawn(listen());
   }
 
@@ -388,7 +391,8 @@ void http1(std::string_view input) {
   Server pieced;
   whole.serve_http1({text}, at_proxy_port);
   pieced.serve_http1(cut(text), at_proxy_port);
-  require(whole.story == pieced.story, "requests read the same however they are split");
+  require(whole.story.substr(0, whole.settled) == pieced.story.substr(0, pieced.settled),
+          "requests read the same however they are split");
   require_faithful_forwarding(whole.accepted);
 }
 

@@ -32,9 +32,9 @@ void require(bool holds, const char* property) {
 
 uint64_t hash_of(std::string_view text) { return std::hash<std::string_view>()(text); }
 
-Pieces cut(std::string_view text) {
+Pieces cut(std::string_view text, size_t many) {
   uint64_t dice = hash_of(text);
-  const size_t longest = (size_t{1} << dice % 7) + text.size() / 256;
+  const size_t longest = (size_t{1} << dice % 7) + text.size() / many;
   Pieces pieces;
   for (; !text.empty(); text.remove_prefix(pieces.back().size())) {
     dice = dice * 6364136223846793005 + 1442695040888963407;
