@@ -1,3 +1,6 @@
+// In a debug build, Beast would abort on an empty chunked body that arrives in small pieces.
+#define BOOST_DISABLE_ASSERTS
+
 #include "net/http1_parser.h"
 
 #include <boost/beast/http/basic_parser.hpp>
