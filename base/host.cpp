@@ -144,9 +144,7 @@ bool HostPattern::covers(const Host& host) const {
 }
 
 bool HostPattern::overlaps(const HostPattern& other) const {
-  if (kind_ == Kind::any || other.kind_ == Kind::any) return true;
-  return covers(other.host_) || other.covers(host_) ||
-         (kind_ == other.kind_ && host_ == other.host_);
+  return includes(other) || other.includes(*this);
 }
 
 bool HostPattern::includes(const HostPattern& other) const {
