@@ -48,7 +48,7 @@ if(KEYMOAT_SANITIZE)
 elseif(KEYMOAT_FUZZ)
   add_compile_options(-O1 -g1 -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all)
   add_compile_options(-fno-sanitize=function)  # clang 14 cannot compile coroutines with it
-  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS KEYMOAT_SANITIZED)
   add_link_options(-fsanitize=address,undefined)
 else()
   add_compile_definitions($<$<NOT:$<CONFIG:Debug>>:_FORTIFY_SOURCE=2>)
