@@ -68,7 +68,8 @@ class Http1Parser::Reading {
   virtual size_t feed(std::string_view text, error_code& error) = 0;
   virtual bool finished() const = 0;
 
-  bool failed = false;  // Beast must not be fed again
+  bool failed = false;      // Beast must not be fed again
+  size_t framing_size = 0;  // since the last data; newer versions of Beast take trailers bit by bit
   Http1Head head;
   std::string_view plain_body;  // points into the input, when the body is not chunked
 };
@@ -193,16 +194,18 @@ Result<Piece> Http1Parser::body(Buffer& input) {
     error_code error;
     const size_t used = reading_->feed(text, error);
     input.consume(used);
-    if (error == http::error::need_more) {
-      if (text.size() - used < longest_chunk_line_or_trailers) break;
+    const bool is_short = error == http::error::need_more;
+    reading_->failed = error && !is_short;
+    if (reading_->failed) return Error{error.message()};
+    const bool is_framing = chunked && chunks_.size() == data_before;
+    const std::string_view framing = text.substr(0, is_framing ? used : 0);
+    reading_->framing_size = is_framing ? reading_->framing_size + used : 0;
+    if (reading_->framing_size + (is_short ? text.size() - used + 1 : 0) >
+        longest_chunk_line_or_trailers)
       return Error{"a chunk's size line or the trailers are larger than 16 KiB"};
-    }
-    reading_->failed = static_cast<bool>(error);
-    if (error) return Error{error.message()};
-    const std::string_view framing = text.substr(0, chunks_.size() == data_before ? used : 0);
-    if (chunked && (has_bare_line_end(framing) || has_folded_line(framing))) {
+    if (has_bare_line_end(framing) || has_folded_line(framing))
       return Error{"a chunk's size line or a trailer is malformed"};
-    }
+    if (is_short) break;
     plain = std::exchange(reading_->plain_body, {});
     if (reading_->finished()) reading_.reset();
   }

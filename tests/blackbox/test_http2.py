@@ -30,6 +30,8 @@ RAW_CLIENT = """
                     return f"{fields[':status']} {fields.get('x-keymoat-reason', '')}".strip()
                 if isinstance(event, h2.events.StreamReset) and event.stream_id == stream:
                     return 'reset'
+                if isinstance(event, h2.events.ConnectionTerminated):
+                    return 'ended'
         return 'closed'
 """
 
@@ -78,9 +80,6 @@ def test_the_same_stages_hold(world, origin):
     print(answer(begin(extra=[('authorization', 'Bearer theirs')])))
     print(answer(begin({':scheme': 'http'})))
     print(answer(begin(extra=[('x', 'a' * 40000), ('y', 'a' * 40000)])))
-    print(answer(begin({':path': '/ HTTP/1.1'})))
-    print(answer(begin(extra=[('x', 'a\\r\\nb: c')])))
-    print(answer(begin(extra=[('transfer-encoding', 'chunked')])))
     """
         ).splitlines()
         == [
@@ -90,12 +89,24 @@ def test_the_same_stages_hold(world, origin):
             "403 foreign-credential",
             "400 malformed-request",
             "400 malformed-request",
-            "reset",
-            "reset",
-            "reset",
         ]
     )
     assert [request.headers["Cookie"] for request in origin.requests] == ["a=1; b=2"]
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "{':path': '/ HTTP/1.1'}",
+        r"extra=[('x', 'a\r\nb: c')]",
+        "extra=[('transfer-encoding', 'chunked')]",
+    ],
+)
+def test_a_stream_that_breaks_the_protocol_goes_nowhere(world, origin, fault):
+    """Newer versions of nghttp2 end the whole connection."""
+    asking = f"    print(answer(begin()), answer(begin({fault})))\n"
+    assert world.python(RAW_CLIENT + asking) in ("200 reset", "200 ended")
+    assert len(origin.requests) == 1
 
 
 def test_a_stalled_or_reset_stream_does_not_hold_up_the_others(world, origin):
