@@ -8,6 +8,8 @@ namespace keymoat {
 namespace {
 
 constexpr size_t most_waiting_heads = 64;
+// A connection that was silent so long, until a request was given up, gets no new ones.
+constexpr Duration telling_silence(500);
 
 // nghttp2 copies these, and puts the names in lower case.
 void add_fields(std::vector<nghttp2_nv>& fields, const Headers& headers) {
@@ -29,12 +31,17 @@ std::string Http2Head::pseudo(std::string_view name) const {
 
 Http2Stream::Http2Stream(Http2Session& session, int32_t id) : session_(session), id_(id) {
   if (id_) session_.streams_[id_] = this;
+  if (!id_) ++session_.unsent_streams_;
 }
 
 Http2Stream::~Http2Stream() {
+  if (!id_) --session_.unsent_streams_;
   session_.streams_.erase(id_);
   session_.last_used_ = Clock::now();
   if (id_ <= 0 || closed_) return;
+  if (session_.last_used_ - std::max(opened_, session_.last_heard_) > telling_silence &&
+      !has_final_head_)
+    session_.seems_hung_ = true;
   // A server that has answered in full may tell the client to stop sending, without an error.
   const uint32_t code = !session_.accept_ ? NGHTTP2_CANCEL
                         : end_sent_       ? NGHTTP2_NO_ERROR
@@ -93,6 +100,7 @@ void Http2Stream::send_head(const Headers& pseudo_headers, const Message& messag
   } else if (id_) {
     outcome = nghttp2_submit_response(session, id_, fields.data(), fields.size(), body);
   } else {
+    --session_.unsent_streams_;
     outcome = id_ =
         nghttp2_submit_request(session, nullptr, fields.data(), fields.size(), body, nullptr);
     session_.streams_[id_] = this;

@@ -4,9 +4,11 @@
 
 #include <map>
 
+#include "base/fd.h"
 #include "base/owned.h"
 #include "base/text.h"
 #include "net/jobs.h"
+#include "net/resolver_files.h"
 
 namespace keymoat {
 namespace {
@@ -53,9 +55,12 @@ class Resolver::Channel {
       static_cast<Channel*>(self)->watch(fd, read, write);
     };
     options.sock_state_cb_data = this;
+    const Fd copy = file_in_memory(resolver_settings());
+    std::string copy_path = path_to(copy);
+    options.resolvconf_path = copy_path.data();
     // c-ares 1.18 ignores NOSEARCH in getaddrinfo, so it also gets an empty list of domains.
     const int given = ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_DOMAINS |
-                      ARES_OPT_SOCK_STATE_CB;
+                      ARES_OPT_SOCK_STATE_CB | ARES_OPT_RESOLVCONF;
     ares_channel made = nullptr;
     int status = ares_init_options(&made, &options, given);
     channel_.reset(made);
@@ -147,6 +152,7 @@ Resolver::~Resolver() = default;
 
 Async<Result<std::vector<Address>>> Resolver::resolve(Host host) {
   if (host.address()) co_return std::vector<Address>(1, *host.address());
+  if (auto listed = listed_in_hosts_file(host.text()); !listed.empty()) co_return listed;
   if (!channel_) channel_ = std::make_unique<Channel>(servers_);
   const std::shared_ptr<Lookup> lookup = channel_->look_up(host.text());
   if (!lookup) co_return Error{"too many look-ups are under way"};

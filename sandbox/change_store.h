@@ -14,14 +14,12 @@
 
 namespace keymoat {
 
-// Says what an entry is and, but for folders, differs once it has been changed. "" if absent.
-std::string stamp_of(const struct stat& status);
-
 // Locked for as long as this lives.
 class ChangeStore {
  public:
   static ChangeStore create(const std::string& run, const std::string& workspace);
   static ChangeStore open(const std::string& run);
+  static std::string all_stores();
   static Strings runs();
   // Those that runs which were killed have left with nothing in them.
   static void discard_empty_ones();

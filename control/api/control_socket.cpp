@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "audit/diagnostics.h"
+#include "base/broker.h"
 #include "base/folders.h"
 #include "base/text.h"
 
@@ -22,7 +23,7 @@ class SocketPath {
     std::string name = path;
     if (name.size() >= sizeof address_.sun_path) {
       folder_ = Fd(::open(parent_path(path).c_str(), O_PATH | O_CLOEXEC));
-      name = "/proc/self/fd/" + std::to_string(folder_.get()) + "/" + std::string(file_name(path));
+      name = path_to(folder_) + "/" + std::string(file_name(path));
     }
     if (name.size() >= sizeof address_.sun_path)
       throw Failure("the name of the socket " + path + " is too long");
@@ -41,7 +42,11 @@ Fd new_socket() {
 
 // How many PID namespaces deep the process is; 0 if that cannot be told.
 size_t depth_of(const std::string& process) {
-  const auto status = read_file("/proc/" + process + "/status");
+  const std::string file = "/proc/" + process + "/status";
+  Result<std::string> status = read_file(file);
+  // With hidepid, a confined process sees no other.
+  if (!status && Broker::current)
+    status = read_all(Broker::current->open(file, O_RDONLY, 0).get(), mib);
   const std::string text = status ? *status : "";
   for (const std::string_view line : split(text, '\n')) {
     if (line.starts_with("NSpid:")) return std::count(line.begin(), line.end(), '\t');
@@ -75,8 +80,7 @@ Async<> hung_up(int socket) {
 }
 
 Async<> serve_until_hung_up(const ControlSocket::Serve& serve, const Fd& socket) {
-  Async<> work = serve(std::make_unique<Socket>(
-      Fd(check(::fcntl(socket.get(), F_DUPFD_CLOEXEC, 3), "serve a client"))));
+  Async<> work = serve(std::make_unique<Socket>(duplicate(socket.get())));
   Async<> gone = hung_up(socket.get());
   co_await Either(work, gone);
 }
@@ -106,7 +110,7 @@ ControlSocket::ControlSocket(std::string path) : path_(std::move(path)), socket_
 }
 
 ControlSocket::~ControlSocket() {
-  ::unlink(path_.c_str());
+  remove_named(path_);
   for (Connection& connection : connections_) ::shutdown(connection.socket.get(), SHUT_RDWR);
   for (Connection& connection : connections_) {
     if (connection.thread.joinable()) connection.thread.join();

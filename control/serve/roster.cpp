@@ -3,8 +3,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/broker.h"
+#include "base/stamp.h"
 #include "control/serve/token.h"
-#include "sandbox/change_store.h"
 
 namespace keymoat {
 namespace {
@@ -28,8 +29,8 @@ Roster::Roster(const StateFolder& state, const std::string& more_revoked)
 void Roster::append(const std::string& name, std::string line, bool durably) {
   const std::string path = state_.path(name);
   const Fd held = state_.lock();
-  const Fd file(
-      check(::open(path.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600), "open " + path));
+  const Fd file = open_named(path, O_RDWR | O_CREAT | O_APPEND, 0600);
+  check(file.get(), "open " + path);
   // A crash may have cut the last line short.
   char last = '\n';
   if (::pread(file.get(), &last, 1, ::lseek(file.get(), 0, SEEK_END) - 1) == 1 && last != '\n')
@@ -68,13 +69,12 @@ bool Roster::is_revoked(const std::string& id) const {
 // Takes the good lines even if some are bad. A file that cannot be read is tried again.
 Status Roster::take_in(Followed& file) {
   const std::string& path = file.path;
-  struct stat status {};
-  ::stat(path.c_str(), &status);
-  if (file.stamp == stamp_of(status)) return Ok{};
+  const std::string stamp = stamp_of(path);
+  if (file.stamp == stamp) return Ok{};
   const Result<std::string> bytes = read_file(path, largest_list);
   if (!bytes) return std::exchange(file.is_failing, true) ? Status(Ok{}) : bytes.error();
   file.is_failing = false;
-  file.stamp = stamp_of(status);
+  file.stamp = stamp;
   const std::string text = normalize_text_file(*bytes);
   std::set<std::string> ids;
   Status outcome = Ok{};

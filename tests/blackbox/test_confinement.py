@@ -1,0 +1,165 @@
+"""The proxy's process confines itself, and its broker does only what the policy names."""
+
+import json
+import os
+import select
+import signal
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from serving import Grant, Server, both_users, one_world
+from world import API, BEARER, descendants, need, wait_until
+
+world = pytest.fixture(one_world)
+
+
+def filtered_threads(pid):
+    """For each thread, whether it has one seccomp filter more than this process."""
+
+    def filters(folder):
+        return int((folder / "status").read_text().split("Seccomp_filters:")[1].split()[0])
+
+    found = set()
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        with suppress(FileNotFoundError, ProcessLookupError):  # threads come and go
+            found.add(filters(thread) == filters(Path("/proc/self")) + 1)
+    return found
+
+
+def broker_of(family):
+    named = {Path(f"/proc/{child}/comm").read_text(): child for child in family}
+    return named["keymoat-broker\n"]
+
+
+def started(world, flags=()):
+    process = world.start("echo up; read line", flags)
+    assert process.stdout.readline() == "up\n"
+    return process
+
+
+@both_users
+def test_every_thread_of_a_run_is_confined_before_the_command_starts(world):
+    process = started(world)
+    assert filtered_threads(process.pid) == {True}
+    assert world.finish(process, "\n").stderr == ""
+    assert not world.records("unconfined")
+
+
+def test_a_run_that_is_not_confined_says_so_and_records_it(world):
+    process = started(world, ["--unconfined"])
+    assert filtered_threads(process.pid) == {False}
+    assert "not fully confined" in world.finish(process, "\n").stderr
+    assert "--unconfined" in world.records("unconfined")[0]["message"]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can trace the proxy")
+@pytest.mark.parametrize("flags, opened", [((), False), (("--unconfined",), True)])
+def test_code_that_runs_in_the_server_cannot_open_another_file(world, flags, opened):
+    private = world.write("../home/diary", "private")
+    with Server(world, *flags) as server:
+        made = world.home / "made"
+        calls = [f'(int)open("{private}", 0) >= 0', f'(int)creat("{made}", 0600) >= 0']
+        command = [need("gdb"), "-nx", "-batch", "-readnever", "-p", str(server.process.pid)]
+        command += [f"--eval-command=print {call}" for call in calls]
+        shown = subprocess.run(command, env=world.env, capture_output=True, text=True, timeout=120)
+        assert f"$1 = {opened:d}\n$2 = {opened:d}" in shown.stdout, shown.stdout + shown.stderr
+        assert made.exists() == opened
+
+
+@both_users
+@pytest.mark.parametrize("policy_is_readable", [False, True])
+def test_a_reload_can_name_new_key_files_commands_and_roots(world, origin, policy_is_readable):
+    if policy_is_readable:
+        world.env["SSL_CERT_DIR"] = str(world.folder)
+    world.upstream["ca_files"] = []
+    with Server(world, "--threads", "2") as server:
+        sandbox = server.create()
+        assert filtered_threads(server.process.pid) == {True}
+        world.write("../home/ca.pem", (world.folder / "ca.pem").read_text())
+        world.upstream["ca_files"] = ["home/ca.pem"]
+        key = world.write("../home/key", "sk-from-a-new-file")
+        for source, sent in [
+            (f"file:{key}", "sk-from-a-new-file"),
+            ("command:echo sk-from-a-command", "sk-from-a-command"),
+        ]:
+            world.credential["from"] = source
+            server.reload()
+            server.execute(sandbox, f"curl -sS {BEARER} {API}/")
+            assert origin.requests[-1].headers["Authorization"] == f"Bearer {sent}"
+
+
+def test_a_reload_that_fails_leaves_writable_folders_out_of_the_search_path(world, origin):
+    for folder in ("shared", "good"):
+        world.write(f"../{folder}/getkey", f"#!/bin/sh\necho sk-from-{folder}-$$").chmod(0o755)
+    world.env["PATH"] = f"{world.folder}/shared:{world.folder}/good:/usr/bin:/bin"
+    world.credential |= {"from": "command:getkey", "ttl": "1s"}
+    world.sandbox["write"] = ["shared"]
+    with Server(world) as server:
+        grant = server.grant()
+        world.credential["from"] = "file:missing"
+        del world.sandbox["write"]
+        server.save_policy()
+        assert server.call("POST", "/v1/reload").status == 422
+        seen = len(server.records("credential"))
+        wait_until(lambda: grant.verdict() and len(server.records("credential")) > seen + 1)
+    assert all("sk-from-good-" in r.headers["Authorization"] for r in origin.requests)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs a mount namespace")
+def test_the_systems_files_about_names_are_followed_and_peers_seen_with_hidepid(world, origin):
+    """The server gets a private /etc/hosts, and a /proc that hides other processes from it."""
+    hosts = world.write("../hosts", "")
+    world.upstream |= {"allow_private": ["127.0.0.0/8"], "connect_timeout": "10s"}
+    world.upstream["connect_to"]["docs.example.test:443"] = f"pinned.test:{origin.port}"
+    wrapper = world.write(
+        "../wrapper",
+        f"""\
+        #!/bin/sh
+        exec unshare -m sh -ec 'mount --bind {hosts} /etc/hosts
+            mount -t proc -o hidepid=2,gid=1 proc /proc
+            exec setpriv --reuid={world.uid} --regid={world.uid} --clear-groups "$@"' - \\
+            {world.program} "$@"
+        """,
+    )
+    wrapper.chmod(0o755)
+    program, uid = world.program, world.uid
+    world.finish(world.spawn(["true"]))
+    world.program, world.uid = wrapper, None
+    with Server(world) as server:
+        world.program, world.uid = program, uid
+        issue = ["curl", "-sSXPOST", "--unix-socket", server.control, "http://keymoat/v1/grants"]
+        grant = Grant(json.loads(world.finish(world.spawn(issue)).stdout))
+        assert grant.verdict("docs.example.test") == "502 upstream-dns"
+        hosts.write_text("127.0.0.1 pinned.test\n")
+        assert grant.verdict("docs.example.test") == "200"
+
+
+def test_with_no_sandboxes_grants_work_and_the_sandbox_api_is_refused(world):
+    world.sandbox["warm"] = 1
+    with Server(world, "--no-sandboxes") as server:
+        server.reload()
+        assert server.grant().verdict() == "200"
+        refused = server.call("POST", "/v1/sandboxes", {})
+        assert refused.status == 403 and "--no-sandboxes" in refused.json["error"]["message"]
+        assert server.processes() == [broker_of(server.processes())]
+    assert not server.control.exists()
+
+
+def test_a_server_whose_broker_has_died_is_unhealthy_and_keeps_its_policy(world):
+    with Server(world) as server:
+        grant = server.grant()
+        assert grant.verdict() == "200" and server.call("GET", "/healthz").status == 200
+        os.kill(broker_of(server.processes()), signal.SIGKILL)
+        wait_until(lambda: server.call("GET", "/healthz").body == b"the broker has gone\n")
+        assert server.call("POST", "/v1/reload").status == 422
+        assert grant.verdict() == "200"
+
+
+def test_the_broker_ends_with_a_run_that_is_killed(world):
+    process = started(world)
+    broker = os.pidfd_open(broker_of(descendants(process.pid)))
+    process.kill()
+    assert select.select([broker], [], [], 20)[0]
+    os.close(broker)
