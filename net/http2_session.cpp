@@ -99,6 +99,9 @@ struct Http2Session::Callbacks {
     if (failed) throw std::bad_alloc();
     nghttp2_session_callbacks_set_on_begin_headers_callback(table, begin_headers);
     nghttp2_session_callbacks_set_on_header_callback(table, header);
+    // Some versions would drop the header and pass the rest of the message.
+    nghttp2_session_callbacks_set_on_invalid_header_callback(
+        table, [](auto...) -> int { return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE; });
     nghttp2_session_callbacks_set_on_frame_recv_callback(table, frame_received);
     nghttp2_session_callbacks_set_on_data_chunk_recv_callback(table, data);
     nghttp2_session_callbacks_set_on_frame_send_callback(table, frame_sent);
