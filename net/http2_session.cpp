@@ -36,6 +36,7 @@ struct Http2Session::Callbacks {
     head.too_large =
         stream->arriving_size_ > longest_head || head.headers.size() > 2 * most_headers;
     if (head.too_large) return 0;
+    if (head.headers.capacity() == 0) head.headers.reserve(12);
     (name[0] == ':' ? head.pseudo_headers : head.headers)
         .push_back(
             {std::string(as_text(name, name_size)), std::string(as_text(value, value_size))});
