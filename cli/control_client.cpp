@@ -1,6 +1,5 @@
 #include "cli/control_client.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <poll.h>
@@ -25,7 +24,7 @@ std::unique_ptr<Stream> reach(const std::string& flag) {
   Fd socket = connect_to_socket(absolute_path(path));
   if (!socket)
     throw Failure("no server answers at " + with_errno(path) + "; start one with `keymoat serve`");
-  check(::fcntl(socket.get(), F_SETFL, O_NONBLOCK), "reach the server");
+
   return std::make_unique<Socket>(std::move(socket));
 }
 
@@ -45,7 +44,7 @@ Fd standard_input() {
       if (count <= 0 || !write_all(to.get(), {block.data(), static_cast<size_t>(count)})) return;
     }
   }).detach();
-  check(::fcntl(ours.get(), F_SETFL, O_NONBLOCK), "read standard input");
+
   return std::move(ours);
 }
 

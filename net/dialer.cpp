@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <system_error>
 
+#include "base/tcp.h"
 #include "net/parent_proxy.h"
 
 namespace keymoat {
@@ -126,7 +127,7 @@ Async<Result<std::unique_ptr<Socket>>> Dialer::connect(Address address, uint16_t
   if (!fd || (::connect(fd.get(), remote.get(), remote.size()) != 0 && errno != EINPROGRESS)) {
     co_return Error{std::generic_category().message(errno)};
   }
-  send_at_once(fd);
+  send_without_delay(fd);
   auto socket = std::make_unique<Socket>(std::move(fd));
   co_await socket->watch().writable();
   int error = 0;

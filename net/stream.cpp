@@ -2,10 +2,11 @@
 
 #include <fcntl.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 
 #include <array>
 #include <cerrno>
+
+#include "base/tcp.h"
 
 namespace keymoat {
 namespace {
@@ -31,10 +32,6 @@ bool Stream::is_quiet(bool ask_kernel) {
   const bool quiet = input_.empty() && receive() == Flow::again;
   input_.shrink();
   return quiet;
-}
-
-void send_at_once(const Fd& socket) {
-  ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
 }
 
 Flow Socket::receive() {
@@ -77,14 +74,11 @@ Async<> Socket::end_output() {
   ::shutdown(fd_.get(), SHUT_WR);
 }
 
-void Socket::reset_on_close() {
-  const linger at_once{1, 0};
-  ::setsockopt(fd_.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
-}
+void Socket::reset_on_close() { keymoat::reset_on_close(fd_); }
 
 Listener::Listener(Fd fd) : fd_(std::move(fd)), watch_(fd_.get()) {
   check(::fcntl(fd_.get(), F_SETFL, O_NONBLOCK), "prepare a listener");
-  send_at_once(fd_);
+  send_without_delay(fd_);
 }
 
 Fd Listener::listen_on(const Address& address, uint16_t port) {
@@ -92,7 +86,7 @@ Fd Listener::listen_on(const Address& address, uint16_t port) {
   const std::string action = "listen on " + address.text() + " port " + std::to_string(port);
   Fd fd(check(::socket(local.family(), SOCK_STREAM | SOCK_CLOEXEC, 0), action));
   ::setsockopt(fd.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-  send_at_once(fd);
+  send_without_delay(fd);
   check(::bind(fd.get(), local.get(), local.size()), action);
   check(::listen(fd.get(), SOMAXCONN), action);
   return fd;

@@ -67,7 +67,6 @@ class Socket final : public Stream {
   Watch& watch() { return watch_; }
   int fd() const { return fd_.get(); }
 
-  // Makes closing look like a failure to the peer, where a plain close would look like an end.
   void reset_on_close();
 
   // The address that was dialled, as text.
@@ -79,9 +78,6 @@ class Socket final : public Stream {
   std::optional<Flow> ended_;
   bool in_bulk_ = false;  // the last read was large
 };
-
-// The connections that a listener accepts inherit this.
-void send_at_once(const Fd& socket);
 
 // A listening socket.
 class Listener {

@@ -6,11 +6,12 @@
 #include <fcntl.h>
 #include <linux/rtnetlink.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
+
 #include <cstring>
 #include <set>
 
 #include "base/address.h"
+#include "base/tcp.h"
 #include "sandbox/users.h"
 
 namespace keymoat {
@@ -79,11 +80,6 @@ std::vector<Fd> set_up_network(const std::vector<SocketSpec>& sockets) {
   bound.reserve(sockets.size());
   for (const SocketSpec& spec : sockets) bound.push_back(bind_socket(spec));
   return bound;
-}
-
-void send_without_delay(const Fd& socket) {
-  const int on = 1;
-  ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
 }
 
 Fd connect_to(const SocketSpec& local) {

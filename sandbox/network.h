@@ -14,6 +14,5 @@ Fd connect_to_loopback(uint16_t port);
 
 // The same, for one of those sockets.
 Fd connect_to(const SocketSpec& local);
-void send_without_delay(const Fd& socket);
 
 }  // namespace keymoat

@@ -8,8 +8,8 @@
 #include <sys/stat.h>
 
 #include <cstdlib>
+#include <optional>
 
-#include <map>
 #include "base/owned.h"
 #include "base/text.h"
 #include "sandbox/seccomp_filter.h"
@@ -101,9 +101,13 @@ std::string compile(FilterOptions options) {
 }
 
 const std::string& code_for(FilterOptions options) {
-  static std::map<FilterOptions, std::string> compiled;
-  std::string& code = compiled[options];
-  return code.empty() ? code = compile(options) : code;
+  static std::optional<FilterOptions> last;
+  static std::string code;
+  if (last != options) {
+    code = compile(options);
+    last = options;
+  }
+  return code;
 }
 
 }  // namespace

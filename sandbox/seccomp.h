@@ -4,13 +4,12 @@
 
 #include <string>
 
-#include <compare>
 #include "base/fd.h"
 
 namespace keymoat {
 
 struct FilterOptions {
-  auto operator<=>(const FilterOptions&) const = default;
+  bool operator==(const FilterOptions&) const = default;
 
   bool user_namespaces = false;
   // The sandbox's files belong to someone with more power, so they must never be setuid.

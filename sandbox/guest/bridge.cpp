@@ -29,8 +29,7 @@ constexpr Duration longest_boot = std::chrono::seconds(30);
 
 // A pipe may be shared with the user's shell, which must not find it non-blocking.
 Fd reopen(const Fd& pipe, int flags) {
-  return Fd(::open(("/proc/self/fd/" + std::to_string(pipe.get())).c_str(),
-                   flags | O_NONBLOCK | O_CLOEXEC));
+  return Fd(::open(path_to(pipe).c_str(), flags | O_NONBLOCK | O_CLOEXEC));
 }
 
 class Bridge {

@@ -14,6 +14,7 @@
 
 #include "base/encoding.h"
 #include "base/process.h"
+#include "base/tcp.h"
 #include "sandbox/command.h"
 #include "sandbox/guest/enclosure.h"
 #include "sandbox/guest/machine.h"

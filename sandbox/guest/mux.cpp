@@ -7,6 +7,8 @@
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 
+#include "base/tcp.h"
+
 namespace keymoat {
 namespace {
 
@@ -165,8 +167,7 @@ void Mux::write(uint32_t number, Stream& stream) {
   } else if (stream.peer_has_ended && stream.unwritten.empty()) {
     stream.writing = false;
     if (!stream.was_reset) return (void)::shutdown(stream.fd.get(), SHUT_WR);
-    const linger at_once{1, 0};
-    ::setsockopt(stream.fd.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+    reset_on_close(stream.fd);
     if (std::exchange(stream.reading, false)) send(Type::end, number);
   } else if ((stream.to_credit += count) >= window / 4) {
     const auto credit = static_cast<uint32_t>(std::exchange(stream.to_credit, 0));
