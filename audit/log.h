@@ -10,6 +10,7 @@
 #include "audit/chain.h"
 #include "audit/record.h"
 #include "base/fd.h"
+#include "base/rotation.h"
 #include "base/units.h"
 
 namespace keymoat {

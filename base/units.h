@@ -18,11 +18,6 @@ using Duration = std::chrono::milliseconds;
 constexpr size_t kib = 1024;
 constexpr size_t mib = 1024 * kib;
 
-struct Rotation {
-  uint64_t size = 0;  // 0: never
-  std::optional<uint64_t> keep;
-};
-
 // Both need a unit and a value above zero.
 Result<Duration> parse_duration(std::string_view text);
 Result<uint64_t> parse_size(std::string_view text);

@@ -122,6 +122,9 @@ class OriginStream {
   virtual bool closed_unannounced() { return false; }
 };
 
+// For the statuses that keymoat itself gives.
+const char* phrase_for(int status);
+
 // Sends a whole response that we made ourselves.
 Async<> respond_whole(ClientStream& client, std::string_view method, Response response,
                       std::string body);

@@ -4,7 +4,7 @@
 #include "base/fd.h"
 #include "base/folders.h"
 #include "policy/read_credential.h"
-#include "policy/read_scrutiny.h"
+#include "policy/read_judge.h"
 #include "policy/read_task.h"
 #include "policy/read_upstream.h"
 

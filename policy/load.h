@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "policy/policy.h"
-#include "policy/yaml.h"
+#include "policy/problems.h"
 
 namespace keymoat {
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/host.h"
+#include "base/rotation.h"
 #include "base/secret_source.h"
 #include "base/upstream.h"
 #include "policy/path.h"

@@ -3,8 +3,8 @@
 #include <mutex>
 
 #include "policy/read_credential.h"
+#include "policy/read_gates.h"
 #include "policy/read_rules.h"
-#include "policy/read_scrutiny.h"
 
 namespace keymoat {
 namespace {

@@ -31,6 +31,14 @@ Result<HostPattern> parse_host_pattern(std::string_view text) {
   return HostPattern::parse(text);
 }
 
+Result<Url> parse_service_url(std::string_view text) {
+  Result<Url> url = Url::parse(trim(text));
+  if (url && url->endpoint.host.is_metadata())
+    return Error{url->endpoint.host.text() +
+                 " is a cloud metadata service, which is never dialled"};
+  return url;
+}
+
 Scope read_scope(const Value& map) {
   return {map["methods"].parse_each(parse_method), map["paths"].parse_each(PathPattern::parse)};
 }

@@ -9,6 +9,9 @@ namespace keymoat {
 // Like `HostPattern::parse`, with advice for URLs and other things that are not hosts.
 Result<HostPattern> parse_host_pattern(std::string_view text);
 
+// Like `Url::parse`, but never that of a metadata service.
+Result<Url> parse_service_url(std::string_view text);
+
 Result<std::string> parse_method(std::string_view text);
 
 // The `methods` and `paths` of a map.

@@ -2,11 +2,12 @@
 
 #include "policy/expectations.h"
 #include "policy/presets.h"
+#include "policy/read_gates.h"
+#include "policy/read_judge.h"
 #include "policy/read_monitor.h"
 #include "policy/read_quota.h"
 #include "policy/read_rules.h"
 #include "policy/read_sandbox.h"
-#include "policy/read_scrutiny.h"
 #include "policy/unread_rules.h"
 
 namespace keymoat {

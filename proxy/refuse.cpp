@@ -8,18 +8,6 @@ namespace {
 
 constexpr std::string_view challenge = R"(Basic realm="keymoat")";
 
-const char* phrase_for(int status) {
-  switch (status) {
-    case 400: return "Bad Request";
-    case 403: return "Forbidden";
-    case 407: return "Proxy Authentication Required";
-    case 429: return "Too Many Requests";
-    case 503: return "Service Unavailable";
-    case 504: return "Gateway Timeout";
-    default: return "Bad Gateway";
-  }
-}
-
 std::string json_body(const std::string& code, const std::string& message, bool for_aws) {
   std::string text;
   append_json_string(text, message);

@@ -37,7 +37,7 @@ const char* code_for(int status) {
 Response head(int status, const std::string& type) {
   Response response;
   response.status = status;
-  response.phrase = status < 300 ? "OK" : "Error";
+  response.phrase = phrase_for(status);
   if (!type.empty()) response.headers = {{"Content-Type", type}, {"Cache-Control", "no-store"}};
   return response;
 }

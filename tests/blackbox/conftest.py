@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from pki import Authority
+from reviewing import Desk
 from servers import Origin
 from world import REPOSITORY, World
 
@@ -45,6 +46,11 @@ def world(request, program, authority, origin, plain_origin):
     uid = NOBODY if request.param == "unprivileged" else None
     with World(program, uid, authority, origin, plain_origin) as made:
         yield made
+
+
+@pytest.fixture
+def desk(program, tmp_path):
+    return Desk(program, tmp_path)
 
 
 @pytest.hookimpl(hookwrapper=True)

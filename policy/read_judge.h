@@ -1,4 +1,4 @@
-// Reads judges, and a task's `judge`, `ask` and `packages`; and a preset's `provider_tools`.
+// Reads judges, and a task's `judge` and `ask`.
 #pragma once
 
 #include "policy/policy.h"
@@ -9,7 +9,5 @@ namespace keymoat {
 JudgeSettings read_judge(const Value& entry);
 Judging read_judging(const Value& section, const Policy& policy);
 Asking read_asking(const Value& section);
-std::vector<PackageGate> read_package_gates(const Value& section);
-ProviderGuard read_provider_guard(const Value& section);
 
 }  // namespace keymoat

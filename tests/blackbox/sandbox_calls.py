@@ -1,0 +1,54 @@
+"""What the tests of the sandbox API share."""
+
+import functools
+from pathlib import Path
+from urllib.parse import quote
+
+import jsonschema
+import yaml
+from world import REPOSITORY
+
+MIB = 1 << 20
+STATUSES = {"bad-request": 400, "not-found": 404, "method-not-allowed": 405, "conflict": 409,
+            "too-large": 413, "cannot": 422, "limit-exceeded": 429}
+
+
+def one_sandbox(server):
+    return server.create()
+
+
+@functools.cache
+def description():
+    return yaml.safe_load((REPOSITORY / "docs/openapi.yaml").read_text())
+
+
+def validate(value, schema):
+    whole = schema | {"components": description()["components"]}
+    jsonschema.Draft202012Validator(whole).validate(value)
+
+
+def refusal(reply):
+    """The code of an error, which must be well formed."""
+    assert reply.status >= 400, reply.body
+    validate(reply.json, {"$ref": "#/components/schemas/Error"})
+    assert reply.status == STATUSES[reply.json["error"]["code"]]
+    return reply.json["error"]["code"]
+
+
+def state(server, sandbox):
+    """None if the sandbox is gone."""
+    listed = server.api("GET", "/v1/sandboxes")["sandboxes"]
+    return next((box["state"] for box in listed if box["id"] == sandbox), None)
+
+
+def file(sandbox, path):
+    return f"/v1/sandboxes/{sandbox}/file?path={quote(str(path))}"
+
+
+def sleepers(server):
+    """The states of the `sleep` processes in all sandboxes."""
+    try:
+        stats = [Path(f"/proc/{pid}/stat").read_text() for pid in server.processes()]
+    except OSError:  # a process ended meanwhile
+        return None
+    return "".join(stat.split()[2] for stat in stats if "(sleep)" in stat)

@@ -1,0 +1,69 @@
+"""`keymoat check --flow`: where each key can go, and the risks."""
+
+import pytest
+from reviewing import PROXY
+
+
+def test_the_flow_lists_source_task_host_methods_paths_and_slots(desk):
+    text = desk.flow(
+        "key/header: X-Mine, key/query: sig, key/paths: [/v2/**], task/+: [docs.example.test],"
+        "tasks/keyless: {allow: [other.example.test]}"
+    )
+    for word in ("env:NOT_SET", "default", "api.example.test", "GET", "/v2/**", "x-mine", "sig"):
+        assert word.lower() in text.lower()
+    assert "docs.example.test" not in text and "other.example.test" not in text
+
+
+def test_the_flow_leaves_out_a_bound_host_that_no_rule_reaches(desk):
+    bound = "key/hosts: [api.example.test, far.example.test]"
+    assert "far.example.test" not in desk.flow(bound)
+    assert "far.example.test" in desk.flow(bound + ", task/+: ['*.example.test']")
+
+
+def on(host):
+    return f"key/hosts: ['{host}'], task/allow: [{{host: '{host}', methods: GET}}]"
+
+
+KEYLESS = "task/credentials: [], task/allow: "
+
+
+@pytest.mark.parametrize(
+    "rank, changes",
+    [
+        ("high", on("*.github.io")),
+        ("high", on("*.co.uk")),
+        ("high", on("*.amazonaws.com")),  # above a public suffix
+        ("high", "task/+: ['*']"),
+        ("high", "task/+: [{host: '*', methods: PUT}]"),
+        ("high", "task/+: ['*.github.io']"),
+        ("high", "task/+: ['*.com']"),
+        ("medium", on("*.example.com")),
+        ("medium", on("acme.github.io")),
+        ("medium", "task/+: [{host: '*', methods: GET}]"),
+        ("medium", "task/+: [preset: openai], task/provider_tools: web"),
+        ("medium", "task/+: [tcp: 'db.example.test:5432']"),
+        ("medium", "task/+: [{host: pinned.example.test, intercept: false}]"),
+        ("medium", "box/host_ports: 5432"),
+        ("medium", "box/publish: 3000"),
+        ("medium", PROXY + ", upstream/proxy_resolves: true"),
+        ("low", "task/judge: {use: j, observe: true}"),
+        ("low", KEYLESS + "['*']"),
+        (None, "{}"),
+        (None, on("api.example.com")),
+        (None, "task/+: ['*.example.com', preset: openai]"),
+        (None, "task/judge: {use: j}"),
+        (None, PROXY),
+        (None, KEYLESS + "[docs.example.test]"),
+    ],
+)
+def test_the_worst_risk_has_its_rank(desk, rank, changes):
+    assert [found for found, _ in desk.risks(changes)[:1]] == ([rank] if rank else [])
+
+
+def test_the_worst_risks_come_first(desk):
+    risks = desk.risks(
+        "tasks/a: {allow: '*'}, box/host_ports: 5432,"
+        "tasks/z: {credentials: k, allow: [api.example.test, '*.github.io']}"
+    )
+    assert [rank for rank, _ in risks] == ["high", "medium", "low"]
+    assert "*.github.io" in risks[0][1] and "5432" in risks[1][1]

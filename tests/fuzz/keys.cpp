@@ -1,0 +1,119 @@
+// Keys on their way into requests.
+#include "base/encoding.h"
+#include "policy/load.h"
+#include "proxy/aws_check.h"
+#include "proxy/overrides.h"
+#include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/messages.h"
+
+namespace keymoat::fuzz {
+namespace {
+
+constexpr std::string_view keyed_policy = R"(
+version: 1
+credentials:
+  api:
+    from: env:API_KEY
+    hosts: [api.example.test]
+    header: [Authorization, X-Api-Key]
+    query: key
+    paths: ["/v1/**"]
+  aws:
+    from: aws:env
+    hosts: ["*.aws.example.test"]
+    sigv4: {services: [s3, sts, iam, ecr, iot], regions: [eu-west-1]}
+)";
+
+Secret secret(std::string text) { return must(Secret::from_text(text)); }
+
+struct Keys {
+  std::shared_ptr<const Policy> policy = compile_policy(keyed_policy, "/policy.yaml").policy;
+  std::vector<Key> fakes = {{policy->credentials.at("api"), "sk-fake+0123456789/abcdef"},
+                            {policy->credentials.at("aws"), "fakeSecret", "AKIAFAKE"}};
+  LoginRef api = std::make_shared<Login>(Login{secret("sk-real+9876543210/fedcba")});
+  LoginRef aws =
+      std::make_shared<Login>(Login{secret("realSecret"), secret("AKIAREAL"), secret("realToken")});
+  Key as_aws_knows_it{fakes[1].credential, "realSecret", "AKIAREAL"};
+};
+
+// Signs in place of the sandbox where it says "Signature=?". Returns whether it did.
+bool fill_in_signature(WholeRequest& request, const Key& key, SigningTerms terms) {
+  if (terms.payload_hash.empty()) terms.payload_hash = to_hex(sha256(*request.body));
+  const std::string to_sign =
+      string_to_sign(canonical_request(request.head, terms, terms.is_s3()), terms);
+  for (Header& header : request.head.headers) {
+    if (!iequals(header.name, "authorization") || !header.value.ends_with(" Signature=?")) continue;
+    header.value.replace(header.value.size() - 1, 1, signature_of(to_sign, terms, key.fake));
+    return true;
+  }
+  return false;
+}
+
+bool passes_aws_check(const WholeRequest& request, const Key& key, SigningTerms& terms) {
+  auto read = read_aws_terms(request.head, key);
+  if (read) terms = *read;
+  return read && verify_aws_request(request.head, *request.body, key, terms);
+}
+
+void require_only_slots_change(const Request& sent, const Request& received, const Keys& keys) {
+  const Credential& credential = *keys.fakes[0].credential;
+  const auto with_fakes = [&](std::string_view text) {
+    return replace_all(std::string(text), "real+9876543210/fedcba", "fake+0123456789/abcdef");
+  };
+  require(may_carry(credential, sent.method, sent.url), "a key goes only where it is bound");
+  require(
+      received.url.path() == sent.url.path() && with_fakes(percent_decode(received.url.target)) ==
+                                                    with_fakes(percent_decode(sent.url.target)),
+      "only the key changes in a target");
+  require(received.headers.size() == sent.headers.size(), "a swap adds no header");
+  for (size_t i = 0; i < sent.headers.size(); ++i) {
+    require(received.headers[i].value == sent.headers[i].value ||
+                listed(credential.headers, lower(sent.headers[i].name)),
+            "a key goes only into its own headers");
+  }
+}
+
+void pass_key_stages(WholeRequest request) {
+  static const Keys keys;
+  remove_target_overrides(request.head);
+  const OrRefusal<Strings> methods = methods_meant(request.head);
+  if (!methods || is_near_a_limit(request)) return;
+  auto uses = check_keys(keys.fakes, request.head, *methods);
+  if (!uses || uses->empty()) return;
+  KeyUse& first = uses->front();
+  const bool is_signed = first.encoding == KeyUse::Encoding::signature;
+  if (is_signed) {
+    const auto terms = read_aws_terms(request.head, *first.key);
+    if (!terms || !fill_in_signature(request, *first.key, *terms)) return;
+    if (!passes_aws_check(request, *first.key, first.terms)) return;
+    WholeRequest altered = request;
+    altered.head.method += "X";
+    SigningTerms ignored;
+    require(!passes_aws_check(altered, *first.key, ignored), "a signature covers the request");
+  }
+  for (KeyUse& use : *uses) use.login = use.key == &keys.fakes[0] ? keys.api : keys.aws;
+  const std::string before = text_of(request);
+  const WholeRequest received = as_received(request, *uses);
+  require(text_of(request) == before, "a request holds the fakes again once it is sent");
+  require(received.body == request.body, "a swap leaves the body alone");
+  require(!keys.aws->key.appears_in(text_of(received)) || keys.aws->key.appears_in(before),
+          "AWS's secret key is never sent");
+  if (first.key == &keys.fakes[0]) require_only_slots_change(request.head, received.head, keys);
+  SigningTerms terms;
+  require(!is_signed || passes_aws_check(received, keys.as_aws_knows_it, terms),
+          "the new signature is right for what arrives");
+}
+
+}  // namespace
+
+// Requests to the proxy port, which may hold fakes of either kind.
+void sigv4(std::string_view input) {
+  Server server;
+  server.serve_http1({input}, true);
+  for (WholeRequest& request : server.accepted) {
+    request.trailers.clear();
+    pass_key_stages(request);
+  }
+}
+
+}  // namespace keymoat::fuzz

@@ -1,0 +1,123 @@
+// The audit log: writing, reading, verifying and reporting.
+#include <unistd.h>
+
+#include <boost/json/parse.hpp>
+#include <filesystem>
+
+#include "audit/log.h"
+#include "audit/reader.h"
+#include "audit/report.h"
+#include "audit/verify.h"
+#include "tests/fuzz/fuzz.h"
+
+namespace keymoat::fuzz {
+namespace {
+
+namespace json = boost::json;
+
+// Also stands in for the user's state folder, where the report looks for signers.
+class Scratch {
+ public:
+  Scratch() {
+    check(::mkdtemp(folder_.data()) ? 0 : -1, "make a scratch folder");
+    ::setenv("XDG_STATE_HOME", folder_.c_str(), 1);
+    must(create_file(folder_ + "/key", "a made-up key, for nothing but fuzzing"));
+    key = AuditKey::open(folder_ + "/key", "");
+  }
+  Scratch(const Scratch&) = delete;
+  ~Scratch() { std::filesystem::remove_all(folder_); }
+
+  std::string log_holding(std::string_view text) const {
+    std::string path = folder_ + "/log";
+    ::unlink(path.c_str());
+    must(create_file(path, text));
+    return path;
+  }
+
+  AuditKey key;
+
+ private:
+  std::string folder_ = std::filesystem::temp_directory_path() / "keymoat-fuzz-XXXXXX";
+};
+
+// Fills in each key, signature and hash that is written as "?", which no fuzzer could guess.
+std::string chained(std::string_view text, const AuditKey& key) {
+  const auto take_mark = [](std::string& line, std::string_view field, std::string_view end) {
+    const std::string mark = std::string(field).append(end);
+    const bool marked = line.ends_with(mark);
+    if (marked) line.resize(line.size() - mark.size());
+    return marked;
+  };
+  Strings lines;
+  std::string hash;
+  for (const std::string_view written : split(text, '\n')) {
+    std::string& line = lines.emplace_back(
+        replace_all(std::string(written), R"("key":"?")", R"("key":")" + key.public_key() + '"'));
+    if (!take_mark(line, hash_field, "?\"}")) continue;
+    if (take_mark(line, signature_field, "?\""))
+      line += std::string(signature_field) + key.sign(hash + line) + '"';
+    hash = chain_hash(hash, line);
+    line += std::string(hash_field) + hash + "\"}";
+  }
+  return join(lines, "\n");
+}
+
+bool is_sound(const std::string& log, const AuditKey& key) {
+  const Verification result = verify_log(log, {key.public_key()}, "");
+  return !result.breach && result.gaps.empty();
+}
+
+void require_change_shows(std::string text, uint64_t dice, const Scratch& scratch) {
+  text[dice % text.size()] ^= 1;
+  require(!is_sound(scratch.log_holding(text), scratch.key), "a changed bit is noticed");
+}
+
+void write_and_read_back(std::string_view text, const Scratch& scratch) {
+  const std::string path = scratch.log_holding("");
+  {
+    AuditLog writer(path, "run", scratch.key);
+    writer.append({}, "dns", Fields().text("name", text).list("credentials", {std::string(text)}));
+  }
+  require(is_sound(path, scratch.key), "what was written verifies");
+  Strings read;
+  LineReader lines(path);
+  const uint64_t damaged = read_records(lines, [&](const Record& record) {
+    if (record.event() == "dns") read.emplace_back(record.text("name"));
+  });
+  require(damaged == 0 && read.size() == 1, "one record is read as one record");
+  require(text.size() > Fields::longest_text || read[0] == printable(text), "it has its text");
+  require_change_shows(must(read_file(path)), hash_of(text), scratch);
+}
+
+bool is_inert(const json::value& value) {
+  if (value.is_string()) return is_printable(value.get_string());
+  if (value.is_array()) return std::ranges::all_of(value.get_array(), is_inert);
+  return !value.is_object() || std::ranges::all_of(value.get_object(), [](const auto& member) {
+    return is_inert(member.value());
+  });
+}
+
+std::optional<std::string> report_on(const std::string& path) try {
+  return report_json(path);
+} catch (const Failure&) {
+  return std::nullopt;
+}
+
+}  // namespace
+
+// After "text:", a field's value to be logged. Else a log.
+void log(std::string_view input) {
+  static const Scratch scratch;
+  if (input.starts_with("text:")) return write_and_read_back(input.substr(5), scratch);
+  const std::string text = chained(input, scratch.key);
+  const std::string path = scratch.log_holding(text);
+  const std::optional<std::string> report = report_on(path);
+  if (report) {
+    require(is_inert(json::parse(*report)), "the report's texts are printable");
+    static const auto tags = std::ranges::count(report_page(""), '<');
+    require(std::ranges::count(report_page(*report), '<') == tags, "a log adds no markup");
+  }
+  if (is_sound(path, scratch.key)) require_change_shows(text, hash_of(input), scratch);
+}
+
+}  // namespace keymoat::fuzz
