@@ -18,6 +18,13 @@ option(KEYMOAT_WERROR "Treat warnings as errors" OFF)
 option(KEYMOAT_TESTS "Build the unit tests" OFF)
 option(KEYMOAT_FUZZ "Build the fuzzer, which needs clang" OFF)
 
+# Most of the time to compile a file goes to the libraries' headers, so builds that nobody edits in
+# take each folder as one unit. So does scripts/lint.
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+if(KEYMOAT_SANITIZE OR KEYMOAT_FUZZ)
+  set(CMAKE_UNITY_BUILD ON)
+endif()
+
 find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS json)
 find_package(OpenSSL 3.0 REQUIRED)
 find_package(Threads REQUIRED)
@@ -55,6 +62,9 @@ add_link_options(LINKER:-z,relro,-z,now,-z,noexecstack,--as-needed,--gc-sections
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # g++ 12 reports these inside std::string and std::optional for correct code.
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)
+  if(CMAKE_UNITY_BUILD)
+    add_compile_options(-Wno-subobject-linkage)  # it takes an included source file for a header
+  endif()
 endif()
 if(KEYMOAT_SANITIZE)
   set(sanitizers address,undefined)
@@ -83,13 +93,6 @@ function(keymoat_folder name)
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})
   target_link_libraries(${name} PUBLIC ${arg_USES} PRIVATE ${arg_LINKS})
   target_compile_options(${name} PRIVATE $<$<BOOL:${KEYMOAT_WERROR}>:-Werror>)
-  # Without optimization, most of a build's time goes to these.
-  if(KEYMOAT_SANITIZE AND name STREQUAL base)
-    target_precompile_headers(base PRIVATE <algorithm> <chrono> <coroutine> <filesystem> <functional>
-                              <map> <mutex> <set> <thread> <variant> <boost/json.hpp>)
-  elseif(KEYMOAT_SANITIZE)
-    target_precompile_headers(${name} REUSE_FROM base)
-  endif()
 endfunction()
 
 keymoat_folder(base)
@@ -105,7 +108,6 @@ keymoat_folder(cli USES base policy ca audit net vault-adapters proxy sandbox co
 target_link_libraries(base PUBLIC OpenSSL::Crypto ${json_library} Threads::Threads)
 target_compile_definitions(audit PRIVATE FMT_HEADER_ONLY)
 include(policy/presets/embed.cmake)
-
 
 # The audit report's page is built into the program.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS audit/report.html)

@@ -9,7 +9,7 @@ constexpr long fewest_random_characters = 6;
 
 // A shape is a byte of these flags, a byte with the first four bits that the fake must have (or
 // `any_start`), and then the characters, with `run + N` standing for N fresh ones.
-enum Flag : char { digits = 1, lower_case = 2, upper_case = 4, beyond_hex = 8 };
+enum Alphabet : char { digits = 1, lower_case = 2, upper_case = 4, beyond_hex = 8 };
 constexpr char any_start = '*';
 constexpr uint8_t run = 0x80;
 

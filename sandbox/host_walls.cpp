@@ -38,7 +38,7 @@ constexpr const char* plain_calls[] = {
     "getpid", "gettid", "getpgrp", "getpgid", "getuid", "geteuid", "getgid", "getegid", "getrandom",
     "clock_gettime", "gettimeofday", "time", "uname", "sysinfo", "sched_getaffinity",
 #ifdef KEYMOAT_SANITIZED  // the sanitizers' own
-    "clone", "ptrace", "prctl", "getppid", "sigaltstack", "pipe",
+    "clone", "ptrace", "prctl", "getppid", "sigaltstack", "pipe", "getdents",
 #endif
 };
 // clang-format on

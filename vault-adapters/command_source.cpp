@@ -15,7 +15,7 @@ namespace keymoat {
 namespace {
 
 // Long enough for a person to unlock a password manager.
-constexpr Duration default_timeout = std::chrono::seconds(60);
+constexpr Duration default_command_timeout = std::chrono::seconds(60);
 
 Strings safe_path(const Strings& writable_folders) {
   Strings folders;
@@ -60,7 +60,7 @@ std::string run(const SecretSource& source, const Fetcher& fetcher, const std::s
   program.fds = {null.get(), output.write.get(), null.get()};
   const pid_t child = must(spawn(program));
   output.write.reset();
-  const Duration timeout = source.timeout.value_or(default_timeout);
+  const Duration timeout = source.timeout.value_or(default_command_timeout);
   std::optional<std::string> text = collect_output(output.read, child, timeout, fetcher);
   if (!text) ::kill(child, SIGKILL);
   const int status = wait_for(child);

@@ -9,7 +9,7 @@ namespace {
 namespace json = boost::json;
 using Kind = PackageAsk::Kind;
 
-std::optional<PackageAsk> read_ask(const Strings& segments, bool under_base) {
+std::optional<PackageAsk> read_npm_ask(const Strings& segments, bool under_base) {
   if (!under_base) return std::nullopt;
   const std::string path = join(segments, "/");
   if (segments.empty() || segments[0] == "-") {
@@ -40,7 +40,7 @@ std::optional<PackageAsk> read_ask(const Strings& segments, bool under_base) {
   return std::nullopt;
 }
 
-std::string listing_path(const std::string& name) { return replace_all(name, "/", "%2f"); }
+std::string npm_listing_path(const std::string& name) { return replace_all(name, "/", "%2f"); }
 
 const json::object& object_at(const json::value& listing, std::string_view name) {
   static const json::object none;
@@ -49,7 +49,7 @@ const json::object& object_at(const json::value& listing, std::string_view name)
 }
 
 // A tag has the date of its version.
-ReleaseDates dates_in(const json::value& listing) {
+ReleaseDates npm_dates_in(const json::value& listing) {
   ReleaseDates dates;
   const json::object& times = object_at(listing, "time");
   for (const auto& version : object_at(listing, "versions")) {
@@ -90,7 +90,7 @@ std::string_view latest_among(const json::object& versions, std::string_view lat
       ->key();
 }
 
-bool keep_only(json::object& listing, const ReleaseDates& old_enough) {
+bool keep_only_in_npm(json::object& listing, const ReleaseDates& old_enough) {
   const auto take = [&](std::string_view name) {
     json::value& field = listing[name];
     return field.is_object() ? json::object(std::move(field.get_object()))
@@ -124,6 +124,7 @@ bool keep_only(json::object& listing, const ReleaseDates& old_enough) {
 
 }  // namespace
 
-const RegistryFormat npm_format = {read_ask, listing_path, "application/json", dates_in, keep_only};
+const RegistryFormat npm_format = {read_npm_ask, npm_listing_path, "application/json", npm_dates_in,
+                                   keep_only_in_npm};
 
 }  // namespace keymoat

@@ -28,7 +28,7 @@ std::optional<PackageAsk> read_file_name(std::string file) {
   return PackageAsk{Kind::release, std::move(names), std::move(file)};
 }
 
-std::optional<PackageAsk> read_ask(const Strings& segments, bool under_base) {
+std::optional<PackageAsk> read_pypi_ask(const Strings& segments, bool under_base) {
   if (under_base && segments.empty()) return PackageAsk{Kind::nothing_to_install};
   if (segments.empty()) return std::nullopt;
   if (auto file = read_file_name(segments.back())) {
@@ -44,7 +44,7 @@ std::optional<PackageAsk> read_ask(const Strings& segments, bool under_base) {
   return std::nullopt;
 }
 
-std::string listing_path(const std::string& name) {
+std::string pypi_listing_path(const std::string& name) {
   return package_name(PackageGate::Kind::pypi, name) + "/";
 }
 
@@ -54,7 +54,7 @@ const json::array& files_in(const json::object& listing) {
   return files && files->is_array() ? files->get_array() : none;
 }
 
-ReleaseDates dates_in(const json::value& listing) {
+ReleaseDates pypi_dates_in(const json::value& listing) {
   ReleaseDates dates;
   for (const json::value& file : files_in(listing.as_object())) {
     if (const auto time = parse_time(std::string(string_at(file, "upload-time"))))
@@ -72,7 +72,7 @@ bool has_file(const std::set<std::string_view>& tails, const std::string& versio
       });
 }
 
-bool keep_only(json::object& listing, const ReleaseDates& old_enough) {
+bool keep_only_in_pypi(json::object& listing, const ReleaseDates& old_enough) {
   json::array files(listing.storage());
   for (const json::value& file : files_in(listing)) {
     if (old_enough.contains(string_at(file, "filename"))) files.push_back(file);
@@ -127,7 +127,8 @@ std::string simple_html(const json::value& listing) {
   return page + "</body></html>\n";
 }
 
-const RegistryFormat pypi_format = {read_ask, listing_path, "application/vnd.pypi.simple.v1+json",
-                                    dates_in, keep_only};
+const RegistryFormat pypi_format = {read_pypi_ask, pypi_listing_path,
+                                    "application/vnd.pypi.simple.v1+json", pypi_dates_in,
+                                    keep_only_in_pypi};
 
 }  // namespace keymoat

@@ -34,32 +34,32 @@ const json::value& at(const json::value& value, std::string_view pointer) {
   return found ? *found : none;
 }
 
-Verdict malformed(const std::string& how) {
+Verdict unsound_answer(const std::string& how) {
   return {Verdict::Decision::error, "its answer " + how};
 }
 
 Verdict read_answer(std::string_view text, bool needs_reason) {
   const Result<json::value> answer = parse_strict_json(text);
-  if (!answer) return malformed(answer.error().message);
+  if (!answer) return unsound_answer(answer.error().message);
   const std::string_view decision = string_at(*answer, "decision");
   const bool has_reason = at(*answer, "/reason").is_string();
   if ((decision != "allow" && decision != "deny") ||
       answer->get_object().size() != (has_reason ? 2 : 1) || (needs_reason && !has_reason))
-    return malformed("is not just a decision, allow or deny, and a reason");
+    return unsound_answer("is not just a decision, allow or deny, and a reason");
   return {decision == "allow" ? Verdict::Decision::allow : Verdict::Decision::deny,
           std::string(string_at(*answer, "reason"))};
 }
 
 Verdict read_completion(const json::value& reply) {
   if (at(reply, "/choices/0/finish_reason") != "stop" || !at(reply, "/choices/1").is_null())
-    return malformed("is not one finished message");
+    return unsound_answer("is not one finished message");
   return read_answer(string_at(at(reply, "/choices/0/message"), "content"), true);
 }
 
 Verdict read_message(const json::value& reply) {
   const json::array* blocks = at(reply, "/content").if_array();
   if (at(reply, "/stop_reason") != "end_turn" || !blocks)
-    return malformed("is not a finished message");
+    return unsound_answer("is not a finished message");
   std::string text;
   for (const json::value& block : *blocks) {
     if (string_at(block, "type") == "text") text += string_at(block, "text");
@@ -105,7 +105,7 @@ std::string judge_question(const JudgeSettings& judge, const Task& task,
 Verdict read_verdict(const JudgeSettings& judge, std::string_view reply) {
   if (judge.type == Type::webhook) return read_answer(reply, false);
   const Result<json::value> parsed = parse_strict_json(reply);
-  if (!parsed) return malformed(parsed.error().message);
+  if (!parsed) return unsound_answer(parsed.error().message);
   const bool openai = judge.type == Type::openai;
   Verdict verdict = openai ? read_completion(*parsed) : read_message(*parsed);
   verdict.input_tokens = count_at(*parsed, openai ? "/usage/prompt_tokens" : "/usage/input_tokens");

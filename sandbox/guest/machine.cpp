@@ -22,7 +22,7 @@ namespace keymoat {
 namespace {
 
 constexpr const char* modules = "/modules";
-constexpr unsigned long plain = MS_NOSUID | MS_NODEV;
+constexpr unsigned long plain_flags = MS_NOSUID | MS_NODEV;
 constexpr const char* uncached =
     "trans=virtio,version=9p2000.L,msize=512000,cache=mmap,access=client";
 
@@ -54,7 +54,7 @@ void mount_tmp() {
   for (const std::string& name : ours) {
     if (std::filesystem::is_symlink("/live/tmp/" + name)) return;
   }
-  mount_new("tmp", "/new/tmp", "9p", plain, uncached);
+  mount_new("tmp", "/new/tmp", "9p", plain_flags, uncached);
   for (const std::string& name : ours)
     mount_new(("/live/tmp/" + name).c_str(), "/new/tmp/" + name, nullptr, MS_BIND);
 }
@@ -80,8 +80,8 @@ bool is_in_microvm() { return !path_exists("/proc") && is_folder(modules); }
 Fd boot_microvm() {
   load_modules();
   // What the host may change is not cached. The system's programs are, or each would take seconds.
-  mount_new("live", "/new", "9p", plain, uncached);
-  mount_new("cached", "/cached", "9p", plain | MS_RDONLY,
+  mount_new("live", "/new", "9p", plain_flags, uncached);
+  mount_new("cached", "/cached", "9p", plain_flags | MS_RDONLY,
             "trans=virtio,version=9p2000.L,msize=512000,cache=loose,access=client");
   mount_new("/new", "/live", nullptr, MS_BIND);
   for (const std::string folder : cached_folders) {
@@ -95,10 +95,10 @@ Fd boot_microvm() {
   }
   mount_tmp();
   mount_new("dev", "/new/dev", "devtmpfs", MS_NOSUID);
-  mount_new("proc", "/new/proc", "proc", plain);
-  mount_new("sys", "/new/sys", "sysfs", plain | MS_RDONLY);
+  mount_new("proc", "/new/proc", "proc", plain_flags);
+  mount_new("sys", "/new/sys", "sysfs", plain_flags | MS_RDONLY);
   mount_new("pts", "/new/dev/pts", "devpts", MS_NOSUID, "ptmxmode=666,mode=620");
-  mount_new("shm", "/new/dev/shm", "tmpfs", plain);
+  mount_new("shm", "/new/dev/shm", "tmpfs", plain_flags);
   check(::chdir("/new"), "enter the guest's root");
   check(::mount(".", "/", nullptr, MS_MOVE, nullptr), "enter the guest's root");
   check(::chroot("."), "enter the guest's root");

@@ -7,6 +7,7 @@
 #include "policy/review/flow.h"
 #include "policy/review/widening.h"
 #include "policy/scrutiny.h"
+#include "policy/yaml.h"
 #include "proxy/stub_dns.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,8 +1,8 @@
 # Builds the programs for guests, and has the keymoat program carry their bytes.
 set(here ${CMAKE_CURRENT_LIST_DIR})
 add_library(statx-shim MODULE ${here}/statx.cpp)
-set_target_properties(statx-shim PROPERTIES PREFIX "" COMPILE_OPTIONS "-O2;-fno-stack-protector" CXX_VISIBILITY_PRESET default
-                     
+set_target_properties(statx-shim PROPERTIES PREFIX "" COMPILE_OPTIONS "-O2;-fno-stack-protector"
+                      CXX_VISIBILITY_PRESET default
                       LINK_OPTIONS "-nostdlib;-s" LIBRARY_OUTPUT_DIRECTORY generated)
 
 # It takes the few functions that it needs from our libraries, and none that use another library.
@@ -13,12 +13,11 @@ target_link_libraries(guest-init PRIVATE Boost::headers $<TARGET_FILE:sandbox> $
 add_dependencies(guest-init sandbox base)
 set_target_properties(guest-init PROPERTIES RUNTIME_OUTPUT_DIRECTORY generated
                       POSITION_INDEPENDENT_CODE OFF)
-# getpwuid needs shared libraries. Only code that is dropped calls it, or this would not link.
-target_link_options(guest-init PRIVATE -s LINKER:--wrap=getpwuid)
 if(KEYMOAT_SANITIZE)
-  target_link_libraries(guest-init PRIVATE OpenSSL::Crypto)
+  target_link_libraries(guest-init PRIVATE sandbox)
 else()
-  target_link_options(guest-init PRIVATE -static)
+  # getpwuid needs shared libraries. Only code that is dropped calls it, or this would not link.
+  target_link_options(guest-init PRIVATE -static -s LINKER:--wrap=getpwuid)
 endif()
 
 set(init ${PROJECT_BINARY_DIR}/generated/guest-init)
