@@ -76,7 +76,7 @@ def many_rules(rig: Rig) -> None:
     in_turns("keep-alive request", "CPU microseconds; target ratio at most 2", contestants)
     hosts = {"allow": [rules.HOST, *(f"host{number}.bench.test" for number in range(99_999))]}
     for kind, lists in ("hosts", hosts), ("mixed rules", rules.mix(100_000)):
-        file.write_text(json.dumps(rig.policy | {"tasks": {"default": task | lists}}))
+        file.write_text(rules.as_yaml(lists))
         explain = [str(KEYMOAT), "explain", "--policy", str(file), "GET", rules.URL]
         loading = milliseconds(rig, explain, repeats=3)
         print(f"loading 100,000 {kind} (milliseconds; target under 1000): {loading:.0f}")

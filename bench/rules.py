@@ -1,5 +1,6 @@
 """Rules that are hard to index: most narrow the requested host, and nearly match the request."""
 
+import json
 from typing import Any
 
 HOST = "api.bench.test"
@@ -30,3 +31,17 @@ def mix(count: int) -> dict[str, list[Any]]:
         lists[name].append(rule)
     lists["allow"].append(on_host("/v1/repos/acme/*/issues/**"))
     return lists
+
+
+def as_yaml(lists: dict[str, list[Any]]) -> str:
+    """A policy with these lists, laid out as the manual does. That is slower to read than JSON."""
+    lines = ["version: 1", "tasks:", "  default:"]
+    for name, listed in lists.items():
+        lines.append(f"    {name}:")
+        for rule in listed:
+            if isinstance(rule, str):
+                lines.append(f'      - "{rule}"' if "*" in rule else f"      - {rule}")
+                continue
+            lines.append(f"      - host: {rule['host']}")
+            lines += [f"        {key}: {json.dumps(rule[key])}" for key in rule if key != "host"]
+    return "\n".join(lines) + "\n"

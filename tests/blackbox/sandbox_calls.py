@@ -11,6 +11,8 @@ from world import REPOSITORY
 MIB = 1 << 20
 STATUSES = {"bad-request": 400, "not-found": 404, "method-not-allowed": 405, "conflict": 409,
             "too-large": 413, "cannot": 422, "limit-exceeded": 429}
+PHRASES = {400: "Bad Request", 404: "Not Found", 405: "Method Not Allowed", 409: "Conflict",
+           413: "Content Too Large", 422: "Unprocessable Content", 429: "Too Many Requests"}
 
 
 def one_sandbox(server):
@@ -32,6 +34,7 @@ def refusal(reply):
     assert reply.status >= 400, reply.body
     validate(reply.json, {"$ref": "#/components/schemas/Error"})
     assert reply.status == STATUSES[reply.json["error"]["code"]]
+    assert reply.phrase == PHRASES[reply.status]
     return reply.json["error"]["code"]
 
 

@@ -76,7 +76,9 @@ def fetch(connection, method, path, body=None):
     finally:
         connection.close()
     parsed = json.loads(data) if kind == "application/json" else None
-    return SimpleNamespace(status=reply.status, kind=kind, body=data, json=parsed)
+    return SimpleNamespace(
+        status=reply.status, phrase=reply.reason, kind=kind, body=data, json=parsed
+    )
 
 
 class Server:

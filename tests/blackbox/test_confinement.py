@@ -58,6 +58,7 @@ def test_a_run_that_is_not_confined_says_so_and_records_it(world):
 @pytest.mark.parametrize("flags, opened", [((), False), (("--unconfined",), True)])
 def test_code_that_runs_in_the_server_cannot_open_another_file(world, flags, opened):
     private = world.write("../home/diary", "private")
+    world.env["ASAN_OPTIONS"] = "detect_leaks=0"  # gdb allocates the paths there, for good
     with Server(world, *flags) as server:
         made = world.home / "made"
         calls = [f'(int)open("{private}", 0) >= 0', f'(int)creat("{made}", 0600) >= 0']

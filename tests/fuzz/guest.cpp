@@ -3,6 +3,7 @@
 
 #include <boost/json/serialize.hpp>
 
+#include "base/text.h"
 #include "sandbox/guest/mux.h"
 #include "tests/fuzz/fuzz.h"
 
