@@ -36,18 +36,20 @@ pkg_check_modules(nghttp2 REQUIRED IMPORTED_TARGET libnghttp2)
 pkg_check_modules(codecs REQUIRED IMPORTED_TARGET zlib libbrotlidec libzstd)
 pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
 pkg_check_modules(psl REQUIRED libpsl)
-pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
+pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp yaml-0.1)
 
-# Resolving the C++ libraries' symbols would slow each start, so their archives are used if they lie
+# Loading the C++ libraries and libyaml would slow each start, so their archives are used if they lie
 # beside them. OpenSSL and the other C libraries stay shared, to get the system's fixes.
 set(json_library Boost::json)
 get_target_property(json_file Boost::json LOCATION)
 string(REGEX REPLACE "\\.so[.0-9]*$" ".a" json_archive ${json_file})
-set(yaml_archive ${yaml_LIBDIR}/libyaml-cpp.a)
-if(EXISTS ${json_archive} AND EXISTS ${yaml_archive} AND NOT KEYMOAT_SHARED_CXX
-   AND NOT KEYMOAT_SANITIZE AND NOT KEYMOAT_FUZZ)
+set(yaml_cpp_archive ${yaml_yaml-cpp_LIBDIR}/libyaml-cpp.a)
+set(yaml_archive ${yaml_yaml-0.1_LIBDIR}/libyaml.a)
+if(EXISTS ${json_archive} AND EXISTS ${yaml_cpp_archive} AND EXISTS ${yaml_archive}
+   AND NOT KEYMOAT_SHARED_CXX AND NOT KEYMOAT_SANITIZE AND NOT KEYMOAT_FUZZ)
   set(json_library ${json_archive} Boost::headers)
-  set_property(TARGET PkgConfig::yaml PROPERTY INTERFACE_LINK_LIBRARIES ${yaml_archive})
+  set_property(TARGET PkgConfig::yaml PROPERTY INTERFACE_LINK_LIBRARIES
+               ${yaml_cpp_archive} ${yaml_archive})
   add_link_options(-static-libstdc++ -static-libgcc)
 endif()
 

@@ -105,25 +105,26 @@ bool has_one_reading(std::string_view path) {
 }  // namespace
 
 Result<PathPattern> PathPattern::parse(std::string_view text) {
-  const std::string start = "the path " + quote(text);
+  const auto start = [&] { return "the path " + quote(text); };
   if (!text.starts_with('/')) {
-    return Error{start + " must start with /; write \"/" + std::string(text) + '"'};
+    return Error{start() + " must start with /; write \"/" + std::string(text) + '"'};
   }
   if (text.find_first_of("?#") != std::string_view::npos) {
-    return Error{start + " has a query or fragment; rules match the path alone"};
+    return Error{start() + " has a query or fragment; rules match the path alone"};
   }
   const std::string written = first_reading(text);
-  if (slashes_merged(dots_resolved(written)) != written) {
-    return Error{start + " has an empty, . or .. segment; write the path that it leads to"};
+  if (!has_one_reading(written) && slashes_merged(dots_resolved(written)) != written) {
+    return Error{start() + " has an empty, . or .. segment; write the path that it leads to"};
   }
   PathPattern pattern;
   pattern.text_ = written;
   pattern.spellings_.push_back(segments_of(written));
   for (const std::string& segment : pattern.spellings_[0]) {
     if (contains(segment, "**") && segment != "**") {
-      return Error{"in " + start + ", ** must be a whole segment, as in /files/**/*.json"};
+      return Error{"in " + start() + ", ** must be a whole segment, as in /files/**/*.json"};
     }
   }
+  if (!contains(written, "%")) return pattern;
   const std::string plain = percent_decode(written, [](char c) { return c == '*'; });
   if (plain != written) pattern.spellings_.push_back(segments_of(plain));
   return pattern;

@@ -49,7 +49,8 @@ std::vector<Rule> read_rule(const Value& item) {
     if (!host) return {};
     return {Rule{.host = std::move(*host), .place = item.place()}};
   }
-  item.expect_keys({"host", "methods", "paths", "intercept", "tools", "preset", "tcp"});
+  static const Strings known = {"host", "methods", "paths", "intercept", "tools", "preset", "tcp"};
+  item.expect_keys(known);
   const bool intercept = item["intercept"].flag().value_or(true);
   if (!intercept && (item["methods"] || item["paths"] || item["tools"])) {
     item.error("without interception, methods, paths and tools cannot be seen; remove them");

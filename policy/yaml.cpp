@@ -9,12 +9,13 @@
 #include <unordered_map>
 
 #include "base/text.h"
+#include "base/units.h"
+#include "policy/yaml_quick.h"
 
 namespace keymoat {
 namespace {
 
-constexpr size_t deepest = 32;
-constexpr size_t most_nodes = 2'000'000;
+constexpr size_t large_file = 256 * kib;
 constexpr int most_repairs = 50;
 
 struct Fault {
@@ -67,7 +68,8 @@ class TreeBuilder final : public YAML::EventHandler {
   std::shared_ptr<YamlNode> make(YamlNode::Kind kind, const YAML::Mark& mark,
                                  const std::string& tag) {
     mark_ = mark;
-    if (open_.size() >= deepest) throw YAML::Exception(mark, "nested more than 32 levels deep");
+    if (open_.size() >= YamlNode::deepest)
+      throw YAML::Exception(mark, "nested more than 32 levels deep");
     if (tag != "?" && tag != "!" && tag != "tag:yaml.org,2002:str") {
       faults.push_back({mark.line + 1, "YAML tags such as " + quote(tag) + " are not supported"});
     }
@@ -88,7 +90,8 @@ class TreeBuilder final : public YAML::EventHandler {
     if (open_.empty()) return finish_document(node);
     YamlNode& parent = *open_.back().node;
     parent.weight += node->weight;
-    if (parent.weight > most_nodes) throw YAML::Exception(mark_, "more than 2,000,000 values");
+    if (parent.weight > YamlNode::heaviest)
+      throw YAML::Exception(mark_, "more than 2,000,000 values");
     if (parent.kind == YamlNode::Kind::list || parent.keys.size() > parent.items.size()) {
       parent.items.push_back(node);
       return;
@@ -169,6 +172,7 @@ YamlRef parse_yaml(std::string_view bytes, const std::string& file, Problems& pr
            "the control byte " + quote({&*binary, 1}) + " is not text; save the file as UTF-8");
     return nullptr;
   }
+  if (YamlRef tree = text.size() >= large_file ? read_plain_yaml(text) : nullptr) return tree;
   for (int repairs = 0; repairs <= most_repairs; ++repairs) {
     try {
       std::istringstream stream(text);

@@ -1,6 +1,7 @@
 #include "policy/decide.h"
 #include "policy/load.h"
 #include "policy/presets.h"
+#include "policy/yaml_quick.h"
 #include "tests/unit/catch.h"
 
 using namespace keymoat;
@@ -19,6 +20,8 @@ std::string verdict(const std::string& text, const char* method, const std::stri
 }
 
 std::string with_task(const std::string& task) { return "version: 1\ntasks:\n  default: " + task; }
+
+std::string made_large(const std::string& text) { return text + "\n#" + std::string(mib, 'x'); }
 
 std::string with_credential(const std::string& fields) {
   return "version: 1\ncredentials:\n  c: {" + fields + "}";
@@ -128,6 +131,27 @@ TEST_CASE("aliases cannot multiply without bound") {
         name + ": &" + name + " [" + join(Strings(8, "*a" + std::to_string(i - 1)), ", ") + "]\n";
   }
   CHECK(contains(problems_in(text), "more than 2,000,000 values"));
+  CHECK(contains(problems_in(made_large(text)), "more than 2,000,000 values"));
+}
+
+TEST_CASE("a large policy reads as a small one does, mistakes and all") {
+  const std::string rules = "\n    allow: &r [a.test, {host: b.test, methods: GET}]";
+  const std::string sound = with_task(rules + "\n  other: {deny: *r}");
+  REQUIRE(read_plain_yaml(sound));
+  CHECK(verdict(made_large(sound), "GET", "https://b.test/") == "allow");
+  CHECK(verdict(made_large(sound), "PUT", "https://b.test/") == "method-not-allowed");
+  for (const std::string& text :
+       {with_task(rules + "\n    allow: []"), with_task(rules + "\n    alow: []"),
+        with_task("{allow: [*.a.test]}"), with_task("{allow: !x [a.test]}"),
+        with_task("&loop {allow: *loop}"), sound + "\n---\nversion: 1",
+        with_task(std::string(40, '[') + std::string(40, ']'))}) {
+    CAPTURE(text);
+    CHECK_FALSE(problems_in(text).empty());
+    CHECK(problems_in(made_large(text)) == problems_in(text));
+  }
+  const std::string not_strict = with_task("\n    allow: a.test\n    sandbox: {env: {A: \"\\'\"}}");
+  REQUIRE_FALSE(read_plain_yaml(not_strict));
+  CHECK(verdict(made_large(not_strict), "GET", "https://a.test/") == "allow");
 }
 
 TEST_CASE("every preset loads, and reaches its own key") {

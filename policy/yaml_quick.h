@@ -1,0 +1,13 @@
+// A second reader of YAML, for large files: libyaml is several times faster than yaml-cpp. It is
+// also stricter, so it cannot take yaml-cpp's place without refusing policies that work.
+#pragma once
+
+#include "policy/yaml.h"
+
+namespace keymoat {
+
+// The tree that yaml-cpp would give, which the `yaml` fuzz target checks. Null if the text has any
+// mistake, or anything that the two might read differently.
+YamlRef read_plain_yaml(std::string_view text);
+
+}  // namespace keymoat
