@@ -2,18 +2,15 @@
 
 #include <yaml.h>
 
-#include <map>
-#include <utility>
-
 #include "base/openssl.h"
 #include "base/text.h"
 
 namespace keymoat {
 namespace {
 
-// A tab, a no-break space, a byte order mark, and the line ends that only YAML 1.1 knows.
-constexpr std::string_view odd_spaces[] = {"\t",       "\xc2\xa0",     "\xef\xbb\xbf",
-                                           "\xc2\x85", "\xe2\x80\xa8", "\xe2\x80\xa9"};
+// A tab, a no-break space, a byte order mark, the line ends of YAML 1.1, and escapes for such.
+constexpr std::string_view odd_spaces[] = {
+    "\t", "\xc2\xa0", "\xef\xbb\xbf", "\xc2\x85", "\xe2\x80\xa8", "\xe2\x80\xa9", "\\_", "\\N"};
 constexpr std::string_view spellings_of_null[] = {"", "~", "null", "Null", "NULL"};
 
 bool has_distinct_words(const std::vector<YamlRef>& keys) {
@@ -29,7 +26,7 @@ bool has_distinct_words(const std::vector<YamlRef>& keys) {
 
 class QuickReader {
  public:
-  explicit QuickReader(std::string_view text) : text_(text) {
+  explicit QuickReader(std::string_view text) {
     if (!yaml_parser_initialize(&parser_)) throw std::bad_alloc();
     yaml_parser_set_input_string(&parser_, octets(text), text.size());
     yaml_parser_set_encoding(&parser_, YAML_UTF8_ENCODING);
@@ -58,42 +55,30 @@ class QuickReader {
   // The one that the current event starts.
   YamlRef node(size_t depth) {
     if (depth >= YamlNode::deepest) return nullptr;
-    const auto& data = event_.data;
-    switch (event_.type) {
-      case YAML_ALIAS_EVENT: return anchors_[reinterpret_cast<const char*>(data.alias.anchor)];
-      case YAML_SCALAR_EVENT:
-        return build(YamlNode::Kind::scalar, data.scalar.anchor, data.scalar.tag, depth);
-      case YAML_SEQUENCE_START_EVENT:
-        return build(YamlNode::Kind::list, data.sequence_start.anchor, data.sequence_start.tag,
-                     depth);
-      case YAML_MAPPING_START_EVENT:
-        return build(YamlNode::Kind::map, data.mapping_start.anchor, data.mapping_start.tag, depth);
-      default: return nullptr;
-    }
-  }
-
-  YamlRef build(YamlNode::Kind kind, const yaml_char_t* anchor, const yaml_char_t* tag,
-                size_t depth) {
-    YamlRef* anchored = anchor ? &anchors_[reinterpret_cast<const char*>(anchor)] : nullptr;
-    if (tag || (anchored && *anchored)) return nullptr;
     auto made = std::make_shared<YamlNode>();
-    made->kind = kind;
     made->line = static_cast<int>(event_.start_mark.line) + 1;
-    if (!(kind == YamlNode::Kind::scalar ? fill_scalar(*made) : fill_children(*made, depth)))
+    const auto is_bare = [](const auto& start) { return !start.anchor && !start.tag; };
+    if (event_.type == YAML_SCALAR_EVENT && is_bare(event_.data.scalar))
+      return fill_scalar(*made) ? made : nullptr;
+    if (event_.type == YAML_SEQUENCE_START_EVENT && is_bare(event_.data.sequence_start)) {
+      made->kind = YamlNode::Kind::list;
+    } else if (event_.type == YAML_MAPPING_START_EVENT && is_bare(event_.data.mapping_start)) {
+      made->kind = YamlNode::Kind::map;
+    } else {
       return nullptr;
-    if (anchored && std::exchange(*anchored, made)) return nullptr;
-    return made;
+    }
+    return fill_children(*made, depth) ? made : nullptr;
   }
 
   bool fill_scalar(YamlNode& scalar) const {
-    const std::string_view value = as_text(event_.data.scalar.value, event_.data.scalar.length);
-    const bool plain = event_.data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
-    if (plain && listed(spellings_of_null, value)) {
-      scalar.kind = YamlNode::Kind::null;
-    } else {
+    const auto& read = event_.data.scalar;
+    const std::string_view value = as_text(read.value, read.length);
+    if (read.style != YAML_PLAIN_SCALAR_STYLE || !listed(spellings_of_null, value)) {
+      scalar.kind = YamlNode::Kind::scalar;
       scalar.text = value;
     }
-    return true;
+    return event_.start_mark.line == event_.end_mark.line ||
+           read.style == YAML_LITERAL_SCALAR_STYLE;
   }
 
   bool fill_children(YamlNode& parent, size_t depth) {
@@ -107,10 +92,8 @@ class QuickReader {
     return has_distinct_words(parent.keys);
   }
 
-  std::string_view text_;
   yaml_parser_t parser_{};
   yaml_event_t event_{};
-  std::map<std::string, YamlRef> anchors_;
 };
 
 }  // namespace

@@ -135,8 +135,8 @@ TEST_CASE("aliases cannot multiply without bound") {
 }
 
 TEST_CASE("a large policy reads as a small one does, mistakes and all") {
-  const std::string rules = "\n    allow: &r [a.test, {host: b.test, methods: GET}]";
-  const std::string sound = with_task(rules + "\n  other: {deny: *r}");
+  const std::string rules = "\n    allow: [a.test, {host: b.test, methods: GET}]";
+  const std::string sound = with_task(rules + "\n  other: {deny: a.test}");
   REQUIRE(read_plain_yaml(sound));
   CHECK(verdict(made_large(sound), "GET", "https://b.test/") == "allow");
   CHECK(verdict(made_large(sound), "PUT", "https://b.test/") == "method-not-allowed");
@@ -148,6 +148,11 @@ TEST_CASE("a large policy reads as a small one does, mistakes and all") {
     CAPTURE(text);
     CHECK_FALSE(problems_in(text).empty());
     CHECK(problems_in(made_large(text)) == problems_in(text));
+  }
+  // The two readers differ on each of these.
+  for (const char* odd : {"&a:b", "\"\n\n\"", "\"\\N\"", "\"\\_\"", ">\n a\n ", ">+\n a\n\n"}) {
+    CAPTURE(odd);
+    CHECK_FALSE(read_plain_yaml(odd));
   }
   const std::string not_strict = with_task("\n    allow: a.test\n    sandbox: {env: {A: \"\\'\"}}");
   REQUIRE_FALSE(read_plain_yaml(not_strict));
