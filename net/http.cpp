@@ -60,9 +60,11 @@ bool is_in_utf8(const Headers& headers) {
 }
 
 void remove_hop_headers(Headers& headers) {
+  // "close", since our own `Connection: close` would name such a header for the next hop to drop.
   static constexpr std::string_view hop[] = {
       "connection", "keep-alive",     "proxy-connection",  "proxy-authorization", "te",
-      "upgrade",    "content-length", "transfer-encoding", "proxy-authenticate",  "http2-settings"};
+      "upgrade",    "content-length", "transfer-encoding", "proxy-authenticate",  "http2-settings",
+      "close"};
   const Strings named = header_items(headers, "connection");
   std::erase_if(headers, [&](const Header& header) {
     const auto is_it = [&](std::string_view name) { return iequals(name, header.name); };

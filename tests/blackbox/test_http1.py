@@ -58,6 +58,7 @@ def test_strictness(world, origin):
 def test_framing_is_fresh_and_trailers_are_not_headers(world, origin):
     request = (
         POST + b"Connection: X-Hop\r\nX-Hop: 1\r\nProxy-Authorization: x\r\nX-Kept: 1\r\n"
+        b"Close: 1\r\n"
         b"Transfer-Encoding: Chunked\r\n\r\n02;a=b\r\nhi\r\n0\r\nAuthorization: theirs\r\n\r\n"
     )
     assert world.python(f"print(verdict({request!r}))") == "200"
