@@ -31,7 +31,6 @@ void prepare_to_serve() {
   // Buffers are freed whenever they are empty; returning them to the kernel each time is slow.
   ::mallopt(M_TRIM_THRESHOLD, 8 * mib);
   ::mallopt(M_MMAP_THRESHOLD, mib);
-  ::mallopt(M_MXFAST, 0);
   if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
     ::setrlimit(RLIMIT_NOFILE, &files);

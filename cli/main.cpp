@@ -1,5 +1,6 @@
 // Becomes a sandbox's launcher, or else runs the command that cli/syntax.h finds.
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/prctl.h>
 
 #include <csignal>
@@ -42,6 +43,7 @@ void prepare_process() {
   (void)std::signal(SIGPIPE, SIG_IGN);
   (void)std::signal(SIGXFSZ, SIG_IGN);
   Jobs::report_failure = warn;
+  ::mallopt(M_MXFAST, 0);  // merging small freed blocks later costs more than doing it at once
   // Freeing its tables at the exit would only take time.
   ::OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
 }
