@@ -106,6 +106,7 @@ std::string shortest_pattern(const Endpoint& endpoint) {
 
 std::vector<const Rule*> rules_touching(const RuleSet& rules, std::span<const std::string> methods,
                                         const Url& url) {
+  if (rules.all().empty()) return {};
   PathReadings path(url.path());
   std::vector<const Rule*> found = rules.for_request(url.endpoint.host, path);
   std::erase_if(found, [&](const Rule* rule) {

@@ -32,6 +32,7 @@ void choose_package_gate(const Task& task, const Url& url, InspectionPlan& chose
 
 // A rule for queries alone, unless each method is also allowed by a rule with no such limit.
 const Rule* graphql_limit(const Task& task, const Strings& methods, const Url& url) {
+  if (!task.allow.limits_graphql()) return nullptr;
   PathReadings path(url.path());
   const std::vector<const Rule*> rules = task.allow.for_request(url.endpoint.host, path);
   if (std::ranges::none_of(rules, &Rule::graphql_queries_only)) return nullptr;

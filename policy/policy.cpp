@@ -4,6 +4,16 @@
 #include "policy/ssh_rule.h"
 
 namespace keymoat::inline policy {
+namespace {
+
+template <class Pointer>
+void sort_each_once(std::vector<Pointer>& items) {
+  if (items.size() < 2) return;
+  std::ranges::sort(items);
+  items.erase(std::unique(items.begin(), items.end()), items.end());
+}
+
+}  // namespace
 
 void RuleSet::add(Rule rule) {
   const HostPattern::Kind kind = rule.host.kind();
@@ -16,6 +26,8 @@ void RuleSet::add(Rule rule) {
   const size_t position = rules_.size();
   const Rule& added = rules_.emplace_back(std::move(rule));
   entry.all.push_back(position);
+  has_wildcards_ = has_wildcards_ || kind != HostPattern::Kind::exact;
+  limits_graphql_ = limits_graphql_ || added.graphql_queries_only;
 
   const auto is_alike = [&](size_t other) {
     return rules_[other].host.port() == added.host.port() &&
@@ -40,53 +52,50 @@ void RuleSet::add(Rule rule) {
   }
 }
 
-std::vector<const RuleSet::OfHost*> RuleSet::entries_for(const Host& host) const {
-  std::vector<const OfHost*> entries;
-  if (rules_.empty()) return entries;
-  for (std::string key = host.text();; key.erase(0, key.find('.', 1))) {
+template <class Visit>
+void RuleSet::each_entry_for(const Host& host, const Visit& visit) const {
+  for (std::string_view key = host.text();;
+       key.remove_prefix(std::min(key.find('.', 1), key.size()))) {
     if (const auto entry = index_.find(key); entry != index_.end()) {
-      entries.push_back(&entry->second);
+      visit(entry->second);
       for (const HostPattern& pattern : entry->second.within) {
-        if (pattern.covers(host)) entries.push_back(&index_.at(pattern.name()));
+        if (pattern.covers(host)) visit(index_.at(pattern.name()));
       }
     }
-    if (key.empty()) return entries;
+    if (key.empty() || !has_wildcards_) return;
   }
 }
 
-std::vector<const Rule*> RuleSet::in_order(std::vector<const Positions*> lists) const {
-  const auto keep_each_once = [](auto& items) {
-    std::ranges::sort(items);
-    items.erase(std::unique(items.begin(), items.end()), items.end());
-  };
-  keep_each_once(lists);
-  std::vector<const Rule*> found;
-  for (const Positions* list : lists) {
-    for (const size_t position : *list) found.push_back(&rules_[position]);
-  }
-  keep_each_once(found);
-  return found;
+void RuleSet::add_rules_at(const Positions& positions, std::vector<const Rule*>& found) const {
+  for (const size_t position : positions) found.push_back(&rules_[position]);
 }
 
 std::vector<const Rule*> RuleSet::for_host(const Host& host) const {
-  std::vector<const Positions*> lists;
-  for (const OfHost* entry : entries_for(host)) lists.push_back(&entry->all);
-  return in_order(std::move(lists));
+  std::vector<const Rule*> found;
+  each_entry_for(host, [&](const OfHost& entry) { add_rules_at(entry.all, found); });
+  sort_each_once(found);
+  return found;
 }
 
 std::vector<const Rule*> RuleSet::for_request(const Host& host, PathReadings& path) const {
-  std::vector<const Positions*> lists;
-  for (const OfHost* entry : entries_for(host)) {
-    lists.insert(lists.end(), {&entry->first_of_scope, &entry->unmarked});
-    if (entry->by_mark.empty()) continue;
-    const PathMarks* marks = path.marks();
-    if (!marks) return for_host(host);
+  std::vector<const Rule*> found;
+  if (rules_.empty()) return found;
+  std::vector<const Positions*> marked;
+  each_entry_for(host, [&](const OfHost& entry) {
+    const PathMarks* marks = entry.by_mark.empty() ? nullptr : path.marks();
+    if (!marks && !entry.by_mark.empty()) return add_rules_at(entry.all, found);
+    add_rules_at(entry.first_of_scope, found);
+    add_rules_at(entry.unmarked, found);
+    if (!marks) return;
     for (const size_t mark : *marks) {
-      if (const auto found = entry->by_mark.find(mark); found != entry->by_mark.end())
-        lists.push_back(&found->second);
+      if (const auto list = entry.by_mark.find(mark); list != entry.by_mark.end())
+        marked.push_back(&list->second);
     }
-  }
-  return in_order(std::move(lists));
+  });
+  sort_each_once(marked);  // a path may have one mark many times
+  for (const Positions* list : marked) add_rules_at(*list, found);
+  sort_each_once(found);
+  return found;
 }
 
 bool Credential::is_bound_to(const Endpoint& endpoint) const {

@@ -73,6 +73,7 @@ class RuleSet {
   std::vector<const Rule*> for_host(const Host& host) const;
   // Some of those: each that might match the path, and the first for each port and list of methods.
   std::vector<const Rule*> for_request(const Host& host, PathReadings& path) const;
+  bool limits_graphql() const { return limits_graphql_; }
 
  private:
   using Positions = std::vector<size_t>;
@@ -85,12 +86,19 @@ class RuleSet {
     std::vector<HostPattern> within;                // of ".name": the patterns such as "*-a.name"
   };
 
-  std::vector<const OfHost*> entries_for(const Host& host) const;
-  std::vector<const Rule*> in_order(std::vector<const Positions*> lists) const;
+  struct Hash : std::hash<std::string_view> {
+    using is_transparent = void;
+  };
+
+  template <class Visit>
+  void each_entry_for(const Host& host, const Visit& visit) const;
+  void add_rules_at(const Positions& positions, std::vector<const Rule*>& found) const;
 
   std::vector<Rule> rules_;
   // By ".name" for "*.name", by "" for "*", and otherwise by `HostPattern::name`.
-  std::unordered_map<std::string, OfHost> index_;
+  std::unordered_map<std::string, OfHost, Hash, std::equal_to<>> index_;
+  bool has_wildcards_ = false;
+  bool limits_graphql_ = false;
 };
 
 struct PackageGate {
