@@ -80,7 +80,8 @@ Async<> serve_api(const Routes& routes, std::unique_ptr<Stream> stream) {
 }
 
 Async<> serve_api(std::function<Async<>(Call&)> serve, std::unique_ptr<Stream> stream) {
-  const Handler handler = [&](ClientStream& client, Request request, std::optional<Refusal> fault) {
+  const Handler handler = [&](ClientStream& client, Request& request,
+                              std::optional<Refusal> fault) {
     return serve_call(serve, client, std::move(request), std::move(fault));
   };
   Flag never;

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/buffer.h"
 #include "base/text.h"
 
 namespace keymoat::inline audit {
@@ -14,8 +15,6 @@ class Fields {
  public:
   // Longer text is cut, and ends in "...".
   static constexpr size_t max_text = 2048;
-
-  Fields() { json_.reserve(320); }
 
   Fields& text(std::string_view name, std::string_view value);
   Fields& number(std::string_view name, uint64_t value);
@@ -26,13 +25,14 @@ class Fields {
   Fields& list(std::string_view name, const Strings& values);
 
   // Each field with a comma before it.
-  const std::string& json() const { return json_; }
+  std::string_view json() const { return json_.view(); }
 
  private:
-  std::string& start(std::string_view name);
+  // `value` is JSON.
+  Fields& field(std::string_view name, std::string_view value);
   void append_text(std::string_view value);
 
-  std::string json_;
+  Buffer json_;
 };
 
 }  // namespace keymoat::inline audit

@@ -6,39 +6,47 @@
 #include <memory>
 #include <span>
 #include <string_view>
+#include <utility>
 
 namespace keymoat::inline base {
 
 class Buffer {
  public:
-  std::string_view view() const { return {storage_.get() + start_, size()}; }
-  std::span<char> bytes() { return {storage_.get() + start_, size()}; }
+  Buffer() = default;
+  Buffer(Buffer&& other) noexcept { swap(other); }
+  // A copy has no spare room.
+  Buffer(const Buffer& other) {
+    if (!other.empty()) move_to_new_storage(other.view(), other.size());
+  }
+  Buffer& operator=(Buffer other) noexcept {
+    swap(other);
+    return *this;
+  }
+  ~Buffer() { free_storage(); }
+
+  std::string_view view() const { return {storage_ + start_, size()}; }
+  std::span<char> bytes() { return {storage_ + start_, size()}; }
   size_t size() const { return end_ - start_; }
   bool empty() const { return start_ == end_; }
 
   // Consumed bytes stay readable until the next `prepare`, `append` or `shrink`.
   void consume(size_t count) { start_ += count; }
+  // Keeps only the first `count` bytes.
+  void truncate(size_t count) { end_ = start_ + count; }
 
   // Room for `count` more bytes, to be followed by `commit`.
   std::span<char> prepare(size_t count) {
-    if (empty()) start_ = end_ = 0;
-    if (capacity_ - end_ < count) make_room(count);
-    return {storage_.get() + end_, count};
+    if (capacity_ - end_ < count || (start_ > 0 && empty())) make_room(count);
+    return {storage_ + end_, count};
   }
   void commit(size_t count) { end_ += count; }
 
-  void append(std::string_view bytes) {
-    std::copy(bytes.begin(), bytes.end(), prepare(bytes.size()).begin());
-    commit(bytes.size());
-  }
-
+  // Any number of texts. It is inlined so that a literal is copied with no call.
   template <class... Texts>
-  void append(std::string_view first, std::string_view second, const Texts&... more) {
-    const std::initializer_list<std::string_view> parts = {first, second, more...};
-    size_t size = 0;
-    for (const std::string_view part : parts) size += part.size();
-    char* end = prepare(size).data();
-    for (const std::string_view part : parts) end = std::copy(part.begin(), part.end(), end);
+  [[gnu::always_inline]] void append(const Texts&... texts) {
+    const size_t size = (std::string_view(texts).size() + ...);
+    char* next = prepare(size).data();
+    ((next = copy_to(next, texts)), ...);
     commit(size);
   }
 
@@ -47,21 +55,42 @@ class Buffer {
   }
 
  private:
-  void make_room(size_t count) {
-    const std::string_view held = view();
-    if (held.size() + count > capacity_) {
-      capacity_ = std::max({held.size() + count, 2 * held.size(), size_t{1000}});
-      auto larger = std::make_unique_for_overwrite<char[]>(capacity_);
-      std::copy(held.begin(), held.end(), larger.get());
-      storage_ = std::move(larger);
-    } else {
-      std::memmove(storage_.get(), held.data(), held.size());
-    }
+  [[gnu::always_inline]] static char* copy_to(char* place, std::string_view text) {
+    return std::char_traits<char>::copy(place, text.data(), text.size()) + text.size();
+  }
+
+  void swap(Buffer& other) noexcept {
+    std::swap(storage_, other.storage_);
+    std::swap(capacity_, other.capacity_);
+    std::swap(start_, other.start_);
+    std::swap(end_, other.end_);
+  }
+
+  void free_storage() {
+    if (storage_) std::allocator<char>().deallocate(storage_, capacity_);
+  }
+
+  void move_to_new_storage(std::string_view held, size_t capacity) {
+    char* storage = std::allocator<char>().allocate(capacity);
+    copy_to(storage, held);
+    free_storage();
+    storage_ = storage;
+    capacity_ = capacity;
     start_ = 0;
     end_ = held.size();
   }
 
-  std::unique_ptr<char[]> storage_;
+  [[gnu::noinline]] void make_room(size_t count) {
+    constexpr size_t smallest = 2040;  // a usual head and a short body
+    const std::string_view held = view();
+    if (held.size() + count > capacity_)
+      return move_to_new_storage(held, std::max({held.size() + count, 2 * held.size(), smallest}));
+    std::char_traits<char>::move(storage_, held.data(), held.size());
+    start_ = 0;
+    end_ = held.size();
+  }
+
+  char* storage_ = nullptr;
   size_t capacity_ = 0;
   size_t start_ = 0;
   size_t end_ = 0;

@@ -68,6 +68,7 @@ std::string percent_encode(std::string_view bytes) {
 }
 
 std::string percent_decode(std::string_view text, bool (*keep)(char)) {
+  if (!contains(text, "%")) return std::string(text);
   std::string bytes;
   for (size_t i = 0; i < text.size(); ++i) {
     if (text[i] != '%' || i + 2 >= text.size() || hex_value(text[i + 1]) < 0 ||
@@ -82,11 +83,18 @@ std::string percent_decode(std::string_view text, bool (*keep)(char)) {
   return bytes;
 }
 
+bool is_plain_in_json(std::string_view text) {
+  static constexpr std::array<bool, 256> is_plain = [] {
+    std::array<bool, 256> table{};
+    for (char c = ' '; c <= '~'; ++c) table[c] = c != '"' && c != '\\';
+    return table;
+  }();
+  return std::all_of(text.begin(), text.end(), [](uint8_t byte) { return is_plain[byte]; });
+}
+
 void append_json_string(std::string& out, std::string_view text) {
-  const bool plain = std::ranges::all_of(
-      text, [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; });
-  if (plain) {
-    append_all(out, {"\"", text, "\""});
+  if (is_plain_in_json(text)) {
+    (out += '"').append(text) += '"';
   } else {
     out += boost::json::serialize(boost::json::string_view(printable(text)));
   }

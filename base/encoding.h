@@ -34,6 +34,8 @@ std::string with_escaped_slashes(std::string_view text);
 // holds stay too, in upper case.
 std::string percent_decode(std::string_view text, bool (*keep)(char) = nullptr);
 
+// Whether `text` needs only quotes around it.
+bool is_plain_in_json(std::string_view text);
 // Appends `text` as a JSON string, made `printable` first.
 void append_json_string(std::string& out, std::string_view text);
 

@@ -54,6 +54,11 @@ std::string from_utf16(std::string_view bytes) {
 
 }  // namespace
 
+bool icontains(std::string_view text, std::string_view part) {
+  return std::search(text.begin(), text.end(), part.begin(), part.end(),
+                     [](char c, char wanted) { return lower(c) == wanted; }) != text.end();
+}
+
 bool is_token(std::string_view text) {
   return !text.empty() && std::ranges::all_of(text, [](char c) {
     return is_alnum(c) || listed(std::string_view("!#$%&'*+-.^_`|~"), c);
@@ -106,15 +111,6 @@ std::string join(const Strings& parts, std::string_view separator) {
   return result;
 }
 
-void append_all(std::string& text, std::initializer_list<std::string_view> parts) {
-  const size_t start = text.size();
-  size_t size = start;
-  for (const std::string_view part : parts) size += part.size();
-  text.resize(size);
-  char* end = &text[start];
-  for (const std::string_view part : parts) end = std::copy(part.begin(), part.end(), end);
-}
-
 std::string replace_all(std::string text, std::string_view from, std::string_view to) {
   if (!contains(text, from)) return text;
   std::string result;
@@ -152,6 +148,9 @@ std::optional<uint64_t> parse_number(std::string_view text) {
   if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
   return value;
 }
+
+Decimal::Decimal(uint64_t number)
+    : size_(std::to_chars(digits_.begin(), digits_.end(), number).ptr - digits_.begin()) {}
 
 std::string printable(std::string_view text) {
   std::string result;

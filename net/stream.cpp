@@ -27,6 +27,11 @@ Async<ReadResult> Stream::fill() {
   }
 }
 
+Async<bool> Stream::flush() {
+  while ((last_send_ = send()) == SendResult::again) co_await socket().watch().writable();
+  co_return last_send_ == SendResult::sent;
+}
+
 bool Stream::is_quiet(bool ask_kernel) {
   if (ask_kernel) socket().watch().assume_readable();
   const bool quiet = input_.empty() && receive() == ReadResult::again;
@@ -43,7 +48,7 @@ ReadResult Socket::receive() {
   const ssize_t count = ::recv(fd_.get(), direct ? input_.prepare(block).data() : landing.data(),
                                block, MSG_DONTWAIT);
   if (count > 0) {
-    direct ? input_.commit(count) : input_.append({landing.data(), static_cast<size_t>(count)});
+    direct ? input_.commit(count) : input_.append(std::string_view(landing.data(), count));
     in_bulk_ = count > static_cast<ssize_t>(block / 8);
     if (count < static_cast<ssize_t>(block)) watch_.drained();
     return ReadResult::data;
@@ -55,21 +60,21 @@ ReadResult Socket::receive() {
   return *(ended_ = count == 0 ? ReadResult::closed : ReadResult::broken);
 }
 
-Async<bool> Socket::flush() {
+SendResult Socket::send() {
   while (!output_.empty()) {
     const ssize_t count =
         ::send(fd_.get(), output_.view().data(), output_.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
     if (count >= 0) {
       output_.consume(count);
     } else if (errno == EAGAIN) {
-      co_await watch_.writable();
+      return SendResult::again;
     } else if (errno != EINTR) {
       output_ = Buffer();
-      co_return false;
+      return SendResult::broken;
     }
   }
   output_.shrink();
-  co_return true;
+  return SendResult::sent;
 }
 
 Async<> Socket::end_output() {

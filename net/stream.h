@@ -17,6 +17,12 @@ enum class ReadResult {
   broken,
 };
 
+enum class SendResult {
+  sent,   // all of the output
+  again,  // the rest, once the socket is writable
+  broken,
+};
+
 class Socket;
 
 class Stream {
@@ -36,8 +42,12 @@ class Stream {
   // Whether the peer has neither sent anything nor closed: as of this turn of the loop, or now.
   bool is_quiet(bool ask_kernel);
 
+  // Sends as much of the output as it can without waiting.
+  virtual SendResult send() = 0;
   // Sends all of the output. One coroutine at a time may flush.
-  virtual Async<bool> flush() = 0;
+  Async<bool> flush();
+  // Whether the last flush has succeeded, and nothing has been added since.
+  bool is_flushed() const { return last_send_ == SendResult::sent && output_.empty(); }
   // Flushes, and tells the peer that nothing more will come.
   virtual Async<> end_output() = 0;
 
@@ -53,6 +63,7 @@ class Stream {
 
  private:
   unsigned fills_without_waiting_ = 0;
+  SendResult last_send_ = SendResult::sent;
 };
 
 class Socket final : public Stream {
@@ -60,7 +71,7 @@ class Socket final : public Stream {
   explicit Socket(Fd fd) : fd_(std::move(fd)), watch_(fd_.get()) {}
 
   ReadResult receive() override;
-  Async<bool> flush() override;
+  SendResult send() override;
   Async<> end_output() override;
   Socket& socket() override { return *this; }
 

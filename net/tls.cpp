@@ -31,7 +31,7 @@ int read_from_stream(BIO* bio, char* data, size_t size, size_t* count) {
 
 // Never blocks: records gather in the inner stream, to leave in one system call.
 int write_to_stream(BIO* bio, const char* data, size_t size, size_t* count) {
-  static_cast<Stream*>(BIO_get_data(bio))->output().append({data, size});
+  static_cast<Stream*>(BIO_get_data(bio))->output().append(std::string_view(data, size));
   *count = size;
   return 1;
 }
@@ -185,18 +185,15 @@ ReadResult TlsStream::receive() {
   return input_.size() > before ? ReadResult::data : ended_.value_or(ReadResult::again);
 }
 
-Async<bool> TlsStream::flush() {
-  do {
-    const size_t size = output_.size();
-    size_t count = 0;
-    inner_->output().prepare(size + size / 512 + 64);
-    const bool sealed = size == 0 || SSL_write_ex(ssl(), output_.view().data(), size, &count) == 1;
-    output_ = Buffer();
-    if (!sealed) ERR_clear_error();
-    const bool sent = co_await inner_->flush();
-    if (!sealed || !sent) co_return false;
-  } while (!output_.empty());
-  co_return true;
+SendResult TlsStream::send() {
+  const size_t size = output_.size();
+  size_t count = 0;
+  if (size > 0) inner_->output().prepare(size + size / 512 + 64);
+  const bool sealed = size == 0 || SSL_write_ex(ssl(), output_.view().data(), size, &count) == 1;
+  output_ = Buffer();
+  if (!sealed) ERR_clear_error();
+  const SendResult result = inner_->send();
+  return sealed ? result : SendResult::broken;
 }
 
 Async<> TlsStream::end_output() {

@@ -15,7 +15,7 @@ class TlsStream final : public Stream {
   TlsStream(std::unique_ptr<Stream> inner, SSL_CTX* context);
 
   ReadResult receive() override;
-  Async<bool> flush() override;
+  SendResult send() override;
   Async<> end_output() override;
   Socket& socket() override { return inner_->socket(); }
 

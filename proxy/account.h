@@ -61,7 +61,8 @@ class ConcurrencyLimit {
 // A leaky bucket.
 class RateLimiter {
  public:
-  bool admits(const std::optional<Rate>& rate, Clock::time_point now = Clock::now()) {
+  bool admits(const std::optional<Rate>& rate) { return !rate || admits(rate, Clock::now()); }
+  bool admits(const std::optional<Rate>& rate, Clock::time_point now) {
     if (!rate) return true;
     Clock::time_point empty_at = empty_at_;
     for (;;) {

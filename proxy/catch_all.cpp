@@ -22,7 +22,7 @@ bool opens_like_the_web(std::string_view bytes) {
   return bytes.starts_with("\x16\x03") || (method > 0 && (after == " /" || after == " *"));
 }
 
-Async<> serve_caught(Gateway& gateway, Connection connection) {
+Async<> serve_caught(Gateway& gateway, Connection& connection) {
   Stream& client = *connection.stream;
   const auto dialled = local_address(client.socket().fd());
   if (!dialled) co_return;
@@ -38,7 +38,7 @@ Async<> serve_caught(Gateway& gateway, Connection connection) {
       if (target.host == Host()) target.host = Host(dialled->first);
     }
   }
-  Async<> serving = protocol->serve(gateway, std::move(connection));
+  Async<> serving = protocol->serve(gateway, connection);
   co_await serving;
 }
 

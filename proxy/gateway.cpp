@@ -124,22 +124,30 @@ Async<std::optional<Refusal>> Gateway::admit_request() {
   co_return over_quota("requests are coming too fast", "rate", rate->spacing);
 }
 
-Async<> Gateway::serve_connection(const Protocol& protocol, Connection connection) {
-  const ConcurrencyLimit::Slot slot(account_->connections);
+// False if it is refused. That does not wait for the request, since there is no room for a waiting
+// connection.
+Async<bool> Gateway::let_in(const ConcurrencyLimit::Slot& slot, Connection& connection) {
   const std::optional<Refusal> refusal = co_await admit_connection(slot);
-  if (!refusal) {
-    Async<> serving = protocol.serve(*this, std::move(connection));
-    co_return co_await serving;
-  }
-  // Does not wait for the request, since there is no room for a waiting connection.
+  if (!refusal) co_return true;
   const Url url{false, connection.is_tunnel ? connection.target : Endpoint()};
   account_->recorder.denied({"", url}, *refusal);
   connection.stream->receive();
   co_await with_timeout(rate_penalty, refuse_unread(*connection.stream, *refusal));
+  co_return false;
+}
+
+// This and the coroutines that it waits for last as long as an idle connection, so they keep
+// little.
+Async<> Gateway::serve_connection(const Protocol& protocol, Connection connection) {
+  const ConcurrencyLimit::Slot slot(account_->connections);
+  const bool is_admitted = co_await let_in(slot, connection);
+  if (!is_admitted) co_return;
+  Async<> serving = protocol.serve(*this, connection);
+  co_await serving;
 }
 
 // HTTP/2 carries many requests on a connection, so they have a limit of their own.
-Async<> Gateway::serve_request(ClientStream& client, Request request,
+Async<> Gateway::serve_request(ClientStream& client, Request& request,
                                std::optional<Refusal> fault) {
   const Quota quota = grant().task().quota;
   const ConcurrencyLimit::Slot slot(account_->requests);
@@ -154,7 +162,7 @@ Async<> Gateway::serve_request(ClientStream& client, Request request,
     std::optional<Refusal> refusal = co_await admit_request();
     if (refusal) fault = std::move(refusal);
   }
-  co_await serve_exchange(current_grant_, client, std::move(request), std::move(fault));
+  co_await serve_exchange(current_grant_, client, request, std::move(fault));
 }
 
 Async<> Gateway::run_maintenance() {

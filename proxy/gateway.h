@@ -23,7 +23,7 @@ class Gateway {
 
   // For outside clients, who have shown the grant's token.
   void take_tunnel(Tunnel tunnel);
-  Async<> serve_request(ClientStream& client, Request request, std::optional<Refusal> fault);
+  Async<> serve_request(ClientStream& client, Request& request, std::optional<Refusal> fault);
   // Why a new connection, which holds `slot`, is over the quota.
   Async<std::optional<Refusal>> admit_connection(const ConcurrencyLimit::Slot& slot);
 
@@ -40,6 +40,7 @@ class Gateway {
 
  private:
   Async<> accept_at(ListenerSpec spec, Fd socket);
+  Async<bool> let_in(const ConcurrencyLimit::Slot& slot, Connection& connection);
   Async<> serve_connection(const Protocol& protocol, Connection connection);
   Async<> run_maintenance();
 

@@ -25,7 +25,7 @@ struct Protocol {
   // Where it listens inside a sandbox.
   std::vector<ListenerSpec> (*listeners)(const Task& task);
   // It may reach an origin only through an `Admission`.
-  Async<> (*serve)(Gateway& gateway, Connection connection);
+  Async<> (*serve)(Gateway& gateway, Connection& connection);
   // Whether it serves a CONNECT request for that target. Null means never.
   bool (*takes_tunnel)(const Task& task, const Endpoint& target) = nullptr;
 };

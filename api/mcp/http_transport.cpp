@@ -143,7 +143,7 @@ Async<> reply_to(McpServer& protocol, ClientStream& client, Call& call, json::va
 }
 
 Async<> serve_request(McpServer& protocol, const std::string& token, ClientStream& client,
-                      Request request, std::optional<Refusal> fault) {
+                      Request& request, std::optional<Refusal> fault) {
   Call call(client, std::move(request));
   std::optional<std::string> body;
   json::value refusal;

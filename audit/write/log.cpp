@@ -96,7 +96,7 @@ void AuditLog::resume() {
                        ? std::strtoull(&start[record_start.size()], nullptr, 10)
                        : head_.seq + 1;
   const bool is_torn = !rotated && !tail.ends_with('\n');  // by a crash
-  if (is_torn) queued_ = "\n";
+  if (is_torn) queued_.append("\n");
   if (rotated) {
     checkpoint(Fields().text("previous", head_.hash).flag("unclosed", true));
   } else if (is_torn || last->signature.empty() ||
@@ -113,24 +113,24 @@ void AuditLog::format(const Fields& attribution, std::string_view event, const F
     second_ = now.tv_sec;
     second_text_ = format_utc(second_, "%FT%T.");
   }
-  const std::string milliseconds = std::to_string(1000 + now.tv_nsec / 1'000'000).substr(1);
+  const Decimal milliseconds(1000 + now.tv_nsec / 1'000'000);
   const size_t start = queued_.size();
-  append_all(queued_,
-             {record_start, std::to_string(++head_.seq), R"(,"time":")", second_text_, milliseconds,
-              "Z\"", attribution.json(), R"(,"event":")", event, "\"", fields.json()});
+  queued_.append(record_start, Decimal(++head_.seq), R"(,"time":")", second_text_,
+                 std::string_view(milliseconds).substr(1), "Z\"", attribution.json(),
+                 R"(,"event":")", event, "\"", fields.json());
   ++head_.unsealed;
   if (!seal.empty()) {
     Fields sealing;
     if (head_.lost) sealing.number("lost", std::exchange(head_.lost, 0));
     queued_.append(sealing.text("seal", seal).text("key", key_.public_key()).json());
-    const std::string signature = key_.sign(head_.hash + queued_.substr(start));
-    queued_.append(signature_field).append(signature) += '"';
+    const std::string signature = key_.sign(head_.hash + std::string(queued_.view().substr(start)));
+    queued_.append(signature_field, signature, "\"");
     head_.unsealed = 0;
     sealed_at_ = Clock::now();
   }
   head_.is_open = seal != "close";
-  head_.hash = chain_hash(head_.hash, std::string_view(queued_).substr(start));
-  append_all(queued_, {hash_field, head_.hash, "\"}\n"});
+  head_.hash = chain_hash(head_.hash, queued_.view().substr(start));
+  queued_.append(hash_field, head_.hash, "\"}\n");
 }
 
 void AuditLog::checkpoint(const Fields& fields, std::string_view seal) {
@@ -153,7 +153,7 @@ Status AuditLog::write_queued() {
     if (!was_lost) warn(error.message + "; requests are refused until keymoat is started again");
     return error;
   }
-  writable_ = write_all(file_.get(), queued_);
+  writable_ = write_all(file_.get(), queued_.view());
   if (!writable_) {
     Error error{with_errno("cannot write the audit log " + path_)};
     if (!is_stream_ && ::ftruncate(file_.get(), size_) != 0)
@@ -161,7 +161,7 @@ Status AuditLog::write_queued() {
     return error;
   }
   size_ += static_cast<off_t>(queued_.size());
-  queued_.clear();
+  queued_.consume(queued_.size());
   return Ok{};
 }
 
@@ -249,7 +249,7 @@ Status AuditLog::write_now(const Fields& attribution, std::string_view event, co
   format(attribution, event, fields, seal);
   Status written = write_queued();
   if (!written) {
-    queued_.resize(queued_before);
+    queued_.truncate(queued_before);
     head_ = std::move(before);
   }
   return written;

@@ -86,7 +86,7 @@ class AuditLog {
   Rotation rotation_;
   std::atomic<bool> writable_ = true;
   std::mutex mutex_;
-  std::string queued_;
+  Buffer queued_;
   off_t size_ = 0;
   uint64_t first_in_file_ = 1;
   Head head_;

@@ -61,13 +61,14 @@ GrantRecorder::GrantRecorder(AuditLog& log, Attribution attribution, Counters* c
 }
 
 void GrantRecorder::set_trace(const std::string& trace) {
-  const std::lock_guard lock(mutex_);
-  attribution_ =
-      Fields().text("run", whose_.run).text("grant", whose_.grant).text("task", whose_.task);
-  if (!whose_.subject.empty()) attribution_.text("subject", whose_.subject);
-  if (!whose_.labels.empty()) attribution_.map("labels", whose_.labels);
+  Fields fields;
+  fields.text("run", whose_.run).text("grant", whose_.grant).text("task", whose_.task);
+  if (!whose_.subject.empty()) fields.text("subject", whose_.subject);
+  if (!whose_.labels.empty()) fields.map("labels", whose_.labels);
   if (!trace.empty() || !whose_.trace.empty())
-    add_trace_fields(attribution_, trace.empty() ? whose_.trace : trace);
+    add_trace_fields(fields, trace.empty() ? whose_.trace : trace);
+  const std::lock_guard lock(mutex_);
+  attribution_ = fields;  // a copy, which is smaller
 }
 
 bool GrantRecorder::may_send(size_t bytes) {
@@ -102,14 +103,22 @@ Fields GrantRecorder::request_fields(const Attempt& attempt, std::string_view de
   Fields fields;
   fields.text("decision", decision).text("reason", reason).text("rule", rule);
   fields.text("scheme", attempt.scheme);
-  fields.text("host", masked(attempt.url.endpoint.host.text()))
-      .number("port", attempt.url.endpoint.port);
-  fields.text("method", masked(attempt.method)).text("path", masked(attempt.url.path()));
+  // They are searched as one text, which keeps its length.
+  const std::string& host = attempt.url.endpoint.host.text();
+  const std::string_view method = attempt.method;
+  std::string all;
+  all.reserve(host.size() + method.size() + attempt.url.target.size() + 2);
+  log_.mask_keys(((all.append(host) += '\0').append(method) += '\0').append(attempt.url.path()));
+  const std::string_view shown = all;
+  fields.text("host", shown.substr(0, host.size())).number("port", attempt.url.endpoint.port);
+  fields.text("method", shown.substr(host.size() + 1, method.size()));
+  fields.text("path", shown.substr(host.size() + method.size() + 2));
   fields.list("credentials", credentials);
   return fields;
 }
 
 void GrantRecorder::add_client_trace(const Attempt& attempt, Fields& fields) const {
+  if (attempt.traceparent.empty()) return;
   if (const std::optional<TraceParent> parent = TraceParent::parse(attempt.traceparent))
     fields.text("client_trace", masked(parent->trace)).text("client_span", masked(parent->span));
 }
@@ -268,7 +277,7 @@ Status GrantRecorder::close_log(std::string_view event, const Fields& fields) {
 }
 
 bool GrantRecorder::admit(std::string_view event, std::string_view sort, const Fields& fields) {
-  const std::pair key(std::string(event), fields.json());
+  const std::pair key{std::string(event), std::string(fields.json())};
   uint64_t& written = written_[std::string(sort)];
   if (written >= (sort == "exec" ? max_bytes_of_execs : max_bytes_per_sort)) {
     ++overflow_[{std::string(sort), key.first}];

@@ -47,13 +47,14 @@ Async<> ClientAuthenticator::converse(ClientConnection& connection, std::unique_
     if (!secure) co_return;
     stream = std::move(*secure);
   }
-  const Handler handler = [&](ClientStream& client, Request request, std::optional<Refusal> fault) {
-    return serve_request(connection, client, std::move(request), std::move(fault));
+  const Handler handler = [&](ClientStream& client, Request& request,
+                              std::optional<Refusal> fault) {
+    return serve_request(connection, client, request, std::move(fault));
   };
   const ServerTimeouts timeouts{worker_.snapshot().policy->upstream.idle_timeout, max_login_time,
                                 draining_};
   const Destination destination;
-  std::optional<Tunnel> tunnel =
+  const std::unique_ptr<Tunnel> tunnel =
       co_await serve_http1(std::move(stream), destination, handler, timeouts);
   if (!tunnel) co_return;
   const OrRefusal<std::shared_ptr<TenantSession>> session = find_session(tunnel->proxy_login);
@@ -63,7 +64,7 @@ Async<> ClientAuthenticator::converse(ClientConnection& connection, std::unique_
 }
 
 Async<> ClientAuthenticator::serve_request(ClientConnection& connection, ClientStream& client,
-                                           Request request, std::optional<Refusal> fault) {
+                                           Request& request, std::optional<Refusal> fault) {
   const OrRefusal<std::shared_ptr<TenantSession>> session = find_session(request.proxy_login);
   if (!session) {
     const Refusal refusal = fault.value_or(session.error());
@@ -87,7 +88,7 @@ Async<> ClientAuthenticator::serve_request(ClientConnection& connection, ClientS
     }
     connection.session = *session;
   }
-  co_await gateway.serve_request(client, std::move(request), std::move(fault));
+  co_await gateway.serve_request(client, request, std::move(fault));
 }
 
 OrRefusal<std::shared_ptr<ClientAuthenticator::TenantSession>> ClientAuthenticator::find_session(

@@ -44,7 +44,7 @@ class ClientAuthenticator {
 
   Async<> serve(Fd socket, Host listener);
   Async<> converse(ClientConnection& connection, std::unique_ptr<Stream> stream, Host listener);
-  Async<> serve_request(ClientConnection& connection, ClientStream& client, Request request,
+  Async<> serve_request(ClientConnection& connection, ClientStream& client, Request& request,
                         std::optional<Refusal> fault);
   OrRefusal<std::shared_ptr<TenantSession>> find_session(std::string_view proxy_login);
   void dismiss_unauthenticated();

@@ -43,9 +43,10 @@ Async<OrRefusal<Ok>> request_tunnel(Stream& stream, Endpoint target, std::string
   co_await stream.flush();
   Http1Parser parser;
   for (;;) {
-    const auto head = parser.head(stream.input(), Http1Parser::Expect::response_without_body);
-    if (!head) co_return refused("does not speak HTTP");
-    const int status = *head ? (*head)->status : 0;
+    Http1Head head;
+    if (!parser.head(stream.input(), Http1Parser::Expect::response_without_body, head))
+      co_return refused("does not speak HTTP");
+    const int status = head.status;
     if (status / 100 == 2) co_return Ok{};
     if (status == 407) co_return refused("refused the login (407)", "set upstream.proxy_auth");
     if (status >= 300) co_return refused("refused a tunnel (" + std::to_string(status) + ")");

@@ -27,7 +27,7 @@ OrRefusal<Ok> Destination::locate(std::string_view target, const std::string* ho
   } else {
     url = {tls, {server_name.value_or(tunnel_host.value_or(Host())), port}, std::string(target)};
   }
-  if (host_header) {
+  if (host_header && (url.endpoint.host.address() || *host_header != url.endpoint.host.text())) {
     // Some clients leave the port out of Host, whatever it is.
     auto named = Endpoint::parse(*host_header, url.endpoint.port);
     if (!named) return malformed("in the Host header, " + named.error().message);

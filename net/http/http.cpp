@@ -1,9 +1,26 @@
 #include "net/http/http.h"
 
-#include "base/text.h"
 #include "net/stream.h"
 
 namespace keymoat::inline net {
+namespace {
+
+void add_items(std::string_view list, Strings& items) {
+  while (!list.empty()) {
+    const std::string_view item = list.substr(0, list.find(','));
+    if (!trim(item).empty()) items.push_back(lower(trim(item)));
+    list.remove_prefix(std::min(item.size() + 1, list.size()));
+  }
+}
+
+// "close", since our own `Connection: close` would name such a header for the next hop to drop.
+bool is_hop_header(std::string_view name) {
+  return is_any_of(name, "connection", "keep-alive", "proxy-connection", "proxy-authorization",
+                   "te", "upgrade", "content-length", "transfer-encoding", "proxy-authenticate",
+                   "http2-settings", "close");
+}
+
+}  // namespace
 
 const char* phrase_for(int status) {
   switch (status) {
@@ -28,13 +45,6 @@ const char* phrase_for(int status) {
   }
 }
 
-const std::string* find_header(const Headers& headers, std::string_view name) {
-  for (const Header& header : headers) {
-    if (iequals(header.name, name)) return &header.value;
-  }
-  return nullptr;
-}
-
 void remove_header(Headers& headers, std::string_view name) {
   std::erase_if(headers, [&](const Header& header) { return iequals(header.name, name); });
 }
@@ -42,12 +52,7 @@ void remove_header(Headers& headers, std::string_view name) {
 std::vector<std::string> header_items(const Headers& headers, std::string_view name) {
   Strings items;
   for (const Header& header : headers) {
-    if (!iequals(header.name, name)) continue;
-    for (std::string_view rest = header.value; !rest.empty();) {
-      const std::string_view item = rest.substr(0, rest.find(','));
-      if (!trim(item).empty()) items.push_back(lower(trim(item)));
-      rest.remove_prefix(std::min(item.size() + 1, rest.size()));
-    }
+    if (iequals(header.name, name)) add_items(header.value, items);
   }
   return items;
 }
@@ -64,20 +69,17 @@ bool is_in_utf8(const Headers& headers) {
 }
 
 void remove_hop_headers(Headers& headers) {
-  // "close", since our own `Connection: close` would name such a header for the next hop to drop.
-  static constexpr std::string_view hop[] = {
-      "connection", "keep-alive",     "proxy-connection",  "proxy-authorization", "te",
-      "upgrade",    "content-length", "transfer-encoding", "proxy-authenticate",  "http2-settings",
-      "close"};
-  const Strings named = header_items(headers, "connection");
+  Strings named;
   std::erase_if(headers, [&](const Header& header) {
-    const auto is_it = [&](std::string_view name) { return iequals(name, header.name); };
-    return std::any_of(std::begin(hop), std::end(hop), is_it) ||
-           std::any_of(named.begin(), named.end(), is_it);
+    if (!is_hop_header(header.name)) return false;
+    if (iequals(header.name, "connection") && !is_hop_header(header.value))
+      add_items(header.value, named);
+    return true;
   });
+  for (const std::string& name : named) remove_header(headers, name);
 }
 
-void Request::take_message(Message message) {
+void Request::take_message(Message&& message) {
   static_cast<Message&>(*this) = std::move(message);
   websocket = method == "GET" && !has_body && listed(header_items(headers, "upgrade"), "websocket");
   accepts_trailers = listed(header_items(headers, "te"), "trailers");

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/text.h"
 #include "base/units.h"
 #include "model/host.h"
 #include "net/runtime/async.h"
@@ -16,13 +17,25 @@ constexpr size_t max_head = 64 * kib;
 constexpr size_t max_headers = 256;
 
 struct Header {
+  Header() = default;
+  template <class Name = std::string, class Value = std::string>
+  Header(Name&& its_name, Value&& its_value, bool is_secret = false)
+      : name(std::forward<Name>(its_name)),
+        value(std::forward<Value>(its_value)),
+        holds_secret(is_secret) {}
+
   std::string name;
   std::string value;
   bool holds_secret = false;
 };
 using Headers = std::vector<Header>;
 
-const std::string* find_header(const Headers& headers, std::string_view name);
+inline const std::string* find_header(const Headers& headers, std::string_view name) {
+  for (const Header& header : headers) {
+    if (iequals(header.name, name)) return &header.value;
+  }
+  return nullptr;
+}
 void remove_header(Headers& headers, std::string_view name);
 
 // The comma-separated items of all headers of that name, in lower case.
@@ -42,7 +55,7 @@ struct Message {
 
 struct Request : Message {
   // Takes a client's message, noting what its hop-by-hop headers ask for before they are dropped.
-  void take_message(Message message);
+  void take_message(Message&& message);
   // Whether it can do no harm if it arrives twice.
   bool is_repeatable() const {
     return !has_body && (method == "GET" || method == "HEAD" || method == "OPTIONS");

@@ -54,9 +54,13 @@ bool has_bare_line_end(std::string_view text) {
   return false;
 }
 
+bool is_folded_at(std::string_view text, size_t line_end) {
+  return line_end + 1 < text.size() && (text[line_end + 1] == ' ' || text[line_end + 1] == '\t');
+}
+
 bool has_folded_line(std::string_view text) {
-  for (size_t at = 0; (at = text.find('\n', at) + 1) != 0 && at < text.size();) {
-    if (text[at] == ' ' || text[at] == '\t') return true;
+  for (size_t at = 0; (at = text.find('\n', at)) < text.size(); ++at) {
+    if (is_folded_at(text, at)) return true;
   }
   return false;
 }
@@ -76,14 +80,15 @@ class Http1Parser::Reading {
 
   bool failed = false;      // Beast must not be fed again
   size_t framing_size = 0;  // since the last data; newer versions of Beast take trailers bit by bit
-  Http1Head head;
+  bool is_chunked = false;
   std::string_view plain_body;  // points into the input, when the body is not chunked
 };
 
 template <bool IsRequest>
 class Http1Parser::BeastReading final : public Reading, private http::basic_parser<IsRequest> {
  public:
-  BeastReading(Http1Parser& owner, bool without_body) : owner_(owner) {
+  BeastReading(Http1Parser& owner, Http1Head& head, bool without_body)
+      : owner_(owner), head_(&head) {
     this->header_limit(max_head);
     this->body_limit(boost::none);
     this->skip(without_body);
@@ -98,18 +103,19 @@ class Http1Parser::BeastReading final : public Reading, private http::basic_pars
  private:
   void on_request_impl(http::verb, BeastText method, BeastText target, int version,
                        error_code&) override {
-    head.method = method;
-    head.target = target;
-    head.is_1_0 = version == 10;
+    head_->method = method;
+    head_->target = target;
+    head_->is_1_0 = version == 10;
   }
   void on_response_impl(int status, BeastText phrase, int version, error_code&) override {
-    head.status = status;
-    head.phrase = phrase;
-    head.is_1_0 = version == 10;
+    head_->status = status;
+    head_->phrase = phrase;
+    head_->is_1_0 = version == 10;
   }
   // Before Boost 1.90, trailers come here too.
   void on_field_impl(http::field, BeastText name, BeastText value, error_code&) override {
-    (in_body_ ? owner_.trailers_ : head.headers).push_back({std::string(name), std::string(value)});
+    (head_ ? head_->headers : owner_.trailers_)
+        .emplace_back(std::string_view(name), std::string_view(value));
   }
 #if BOOST_VERSION >= 109000
   void on_trailer_field_impl(http::field field, BeastText name, BeastText value,
@@ -118,17 +124,18 @@ class Http1Parser::BeastReading final : public Reading, private http::basic_pars
   }
 #endif
   void on_header_impl(error_code&) override {
-    in_body_ = true;
-    if (const auto length = this->content_length()) head.length = *length;
-    head.keep_alive = this->keep_alive();
-    head.ends_at_close = this->need_eof();
+    if (const auto length = this->content_length()) head_->length = *length;
+    head_->keep_alive = this->keep_alive();
+    head_->ends_at_close = this->need_eof();
+    is_chunked = !head_->length && !head_->ends_at_close;
+    head_ = nullptr;
   }
   size_t on_body_impl(BeastText data, error_code&) override {
     plain_body = data;
     return data.size();
   }
   size_t on_chunk_body_impl(uint64_t, BeastText data, error_code&) override {
-    owner_.chunks_.append(data);
+    owner_.chunks_.append(std::string_view(data));
     return data.size();
   }
   void on_body_init_impl(const boost::optional<uint64_t>&, error_code&) override {}
@@ -136,13 +143,13 @@ class Http1Parser::BeastReading final : public Reading, private http::basic_pars
   void on_finish_impl(error_code&) override {}
 
   Http1Parser& owner_;
-  bool in_body_ = false;
+  Http1Head* head_;  // until it is whole
 };
 
 Http1Parser::Http1Parser() = default;
 Http1Parser::~Http1Parser() = default;
 
-// The size of the head, or 0 while it is incomplete. Looks at each byte once.
+// The size of the head, or 0 while it is incomplete.
 Result<size_t> Http1Parser::find_end_of_head(std::string_view text) {
   for (size_t at = 0; (at = text.find('\n', scanned_)) < max_head; scanned_ = at + 1) {
     if (at == 0 || text[at - 1] != '\r') return Error{"a line does not end in CRLF"};
@@ -150,30 +157,31 @@ Result<size_t> Http1Parser::find_end_of_head(std::string_view text) {
       scanned_ = 0;
       return at + 1;
     }
+    if (is_folded_at(text, at)) return Error{"a header is folded over two lines"};
   }
   if (text.size() >= max_head) return Error{"the head is larger than 64 KiB"};
-  scanned_ = text.size();
+  scanned_ = text.size() - text.ends_with('\n');
   return size_t{0};
 }
 
-Result<std::optional<Http1Head>> Http1Parser::head(Buffer& input, Expect expect) {
+Result<bool> Http1Parser::head(Buffer& input, Expect expect, Http1Head& head) {
   chunks_ = Buffer();
+  if (input.empty()) return false;
   while (input.view().starts_with("\r\n")) {
     input.consume(2);
     scanned_ = 0;
   }
   const auto size = find_end_of_head(input.view());
   if (!size) return size.error();
-  if (*size == 0) return std::optional<Http1Head>();
+  if (*size == 0) return false;
   std::string_view text = input.view().substr(0, *size);
   std::string mended;
   if (expect != Expect::request && lacks_blank_after_status(text))
     text = mended.assign(text).insert(bare_status_line.size(), " ");
-  if (has_folded_line(text)) return Error{"a header is folded over two lines"};
   if (expect == Expect::request) {
-    reading_ = std::make_unique<BeastReading<true>>(*this, false);
+    reading_ = std::make_unique<BeastReading<true>>(*this, head, false);
   } else {
-    reading_ = std::make_unique<BeastReading<false>>(*this, expect != Expect::response);
+    reading_ = std::make_unique<BeastReading<false>>(*this, head, expect != Expect::response);
   }
   trailers_.clear();
   error_code error;
@@ -181,12 +189,11 @@ Result<std::optional<Http1Head>> Http1Parser::head(Buffer& input, Expect expect)
   reading_->failed = true;  // until the head has passed every check
   if (error || used != text.size()) return Error{error ? error.message() : "the head is malformed"};
   input.consume(*size);
-  Http1Head head = std::move(reading_->head);
   if (const char* fault = framing_fault(head, expect == Expect::request)) return Error{fault};
   reading_->failed = false;
   head.has_body = !reading_->finished();
   if (!head.has_body) reading_.reset();
-  return std::optional(std::move(head));
+  return true;
 }
 
 Result<BodyChunk> Http1Parser::body(Buffer& input) {
@@ -195,7 +202,7 @@ Result<BodyChunk> Http1Parser::body(Buffer& input) {
   if (reading_ && reading_->failed) return Error{"the message is malformed"};
   std::string_view plain;
   while (reading_ && !input.empty() && plain.empty()) {
-    const bool chunked = !reading_->head.length && !reading_->head.ends_at_close;
+    const bool chunked = reading_->is_chunked;
     const std::string_view text =
         input.view().substr(0, chunked ? max_chunk_line_or_trailers : input.size());
     if (chunked && chunks_.empty()) chunks_.prepare(input.size());

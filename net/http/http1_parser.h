@@ -26,8 +26,9 @@ class Http1Parser {
   Http1Parser();
   ~Http1Parser();
 
-  // Nothing until the whole head is in `input`. Hop-by-hop headers are still in it.
-  Result<std::optional<Http1Head>> head(Buffer& input, Expect expect);
+  // False until the whole head is in `input`. Then fills in `head`, which must be empty, hop-by-hop
+  // headers included.
+  Result<bool> head(Buffer& input, Expect expect, Http1Head& head);
 
   // The body bytes that are in `input`, without their framing.
   Result<BodyChunk> body(Buffer& input);

@@ -18,13 +18,11 @@ class Http1Client final : public ClientStream {
   BodySink& response_body() override { return wire_; }
 
   void respond(const Response& response) override {
-    std::string start =
-        "HTTP/1.1 " + std::to_string(response.status) + " " + response.phrase + "\r\n";
-    if (response.status == 101) return switch_to_websocket(start, response);
-    if (response.status < 200) {
-      if (!is_1_0_) wire_.write_head(start, Message{response.headers}, Framing::none);
-      return;
-    }
+    if (response.status < 200 && response.status != 101 && is_1_0_) return;
+    Buffer& out = wire_.stream().output();
+    out.append("HTTP/1.1 ", Decimal(response.status), " ", response.phrase, "\r\n");
+    if (response.status == 101) return switch_to_websocket(response);
+    if (response.status < 200) return wire_.end_head(Message{response.headers}, Framing::none);
     // Where the origin ends a body by closing, so do we: the client can then judge the close.
     framing_ = !response.has_body                  ? Framing::none
                : response.length                   ? Framing::length
@@ -32,14 +30,14 @@ class Http1Client final : public ClientStream {
                                                    : Framing::chunks;
     keep_alive_ = keep_alive_ && framing_ != Framing::close && wire_.read_whole_message();
     if (!keep_alive_ || is_1_0_) {
-      start += keep_alive_ ? "Connection: keep-alive\r\n" : "Connection: close\r\n";
+      out.append(keep_alive_ ? "Connection: keep-alive\r\n" : "Connection: close\r\n");
     }
     // HTTP/2 can end an empty response without declaring a length.
     if (!response.has_body && !response.length && !is_head_ && response.status != 204 &&
         response.status != 304) {
-      start += "Content-Length: 0\r\n";
+      out.append("Content-Length: 0\r\n");
     }
-    wire_.write_head(start, response, *framing_);
+    wire_.end_head(response, *framing_);
   }
 
   Async<> gone() override {
@@ -62,9 +60,9 @@ class Http1Client final : public ClientStream {
   bool keep_alive() const { return keep_alive_; }
 
  private:
-  void switch_to_websocket(const std::string& start, const Response& response) {
-    wire_.write_head(start + "Connection: Upgrade\r\nUpgrade: websocket\r\n", response,
-                     Framing::none);
+  void switch_to_websocket(const Response& response) {
+    wire_.stream().output().append("Connection: Upgrade\r\nUpgrade: websocket\r\n");
+    wire_.end_head(response, Framing::none);
     wire_.go_raw();
     framing_ = Framing::none;
     keep_alive_ = false;
@@ -89,18 +87,6 @@ Async<bool> close_gently(Stream& stream) {
   co_return true;
 }
 
-// Nothing if the connection ended.
-Async<std::optional<OrRefusal<Http1Head>>> next_head(Http1Wire& wire, ServerTimeouts timeouts) {
-  auto head = co_await with_timeout(timeouts.head, wire.read_head(Http1Parser::Expect::request));
-  if (!head) {
-    co_return Refusal{Reason::limit_exceeded,
-                      "the request's head took longer than " + format_duration(timeouts.head)};
-  }
-  if (!*head) co_return Refusal{Reason::malformed_request, head->error().message};
-  if (!**head) co_return std::nullopt;
-  co_return OrRefusal<Http1Head>(std::move(***head));
-}
-
 // Fills in `request` as far as the head allows.
 std::optional<Refusal> to_request(Http1Head& head, const Destination& destination,
                                   Request& request) {
@@ -118,15 +104,20 @@ enum class Afterwards { keep_alive, close, drop };
 Async<Afterwards> serve_next(Http1Wire& wire, const Destination& destination,
                              const Handler& handler, ServerTimeouts timeouts,
                              std::unique_ptr<Tunnel>& tunnel) {
-  std::optional<OrRefusal<Http1Head>> head = co_await next_head(wire, timeouts);
-  if (!head) co_return Afterwards::drop;
+  Http1Head head;
+  const std::optional<Result<bool>> read =
+      co_await with_timeout(timeouts.head, wire.read_head(Http1Parser::Expect::request, head));
+  if (read && *read && !**read) co_return Afterwards::drop;
   Request request;
   std::optional<Refusal> fault;
-  if (!*head) {
-    fault = head->error();
-  } else if ((*head)->method == "CONNECT" && destination.is_open() && !(*head)->has_body) {
-    auto endpoint = Endpoint::parse((*head)->target);
-    request.take_message(std::move(**head));
+  if (!read) {
+    fault = Refusal{Reason::limit_exceeded,
+                    "the request's head took longer than " + format_duration(timeouts.head)};
+  } else if (!*read) {
+    fault = Refusal{Reason::malformed_request, read->error().message};
+  } else if (head.method == "CONNECT" && destination.is_open() && !head.has_body) {
+    auto endpoint = Endpoint::parse(head.target);
+    request.take_message(std::move(static_cast<Message&>(head)));
     const std::string* agent = find_header(request.headers, "user-agent");
     if (endpoint) {
       tunnel = std::make_unique<Tunnel>(
@@ -135,11 +126,11 @@ Async<Afterwards> serve_next(Http1Wire& wire, const Destination& destination,
     }
     fault = Refusal{Reason::malformed_request, endpoint.error().message};
   } else {
-    fault = to_request(**head, destination, request);
+    fault = to_request(head, destination, request);
   }
-  Http1Client client(wire, request.method == "HEAD", *head && (*head)->is_1_0,
-                     !fault && (*head)->keep_alive && !timeouts.draining);
-  co_await handler(client, std::move(request), std::move(fault));
+  Http1Client client(wire, request.method == "HEAD", read && *read && head.is_1_0,
+                     !fault && head.keep_alive && !timeouts.draining);
+  co_await handler(client, request, std::move(fault));
   if (!client.answered()) {
     if (client.ends_by_closing() && !destination.tls) wire.stream().socket().reset_on_close();
     co_return Afterwards::drop;
@@ -150,21 +141,22 @@ Async<Afterwards> serve_next(Http1Wire& wire, const Destination& destination,
 
 }  // namespace
 
-Async<std::optional<Tunnel>> serve_http1(std::unique_ptr<Stream> stream, Destination destination,
-                                         const Handler& handler, ServerTimeouts timeouts) {
+Async<std::unique_ptr<Tunnel>> serve_http1(std::unique_ptr<Stream> stream,
+                                           const Destination& destination, const Handler& handler,
+                                           ServerTimeouts timeouts) {
   Http1Wire wire(std::move(stream));
   std::unique_ptr<Tunnel> tunnel;
   Afterwards next = Afterwards::keep_alive;
   while (next == Afterwards::keep_alive) {
     if (wire.stream().input().empty()) {
       const auto read = co_await with_timeout(timeouts.idle, wire.stream().fill());
-      if (read != ReadResult::data) co_return std::nullopt;
+      if (read != ReadResult::data) co_return nullptr;
+      co_await InStep();
     }
     next = co_await serve_next(wire, destination, handler, timeouts, tunnel);
   }
-  if (tunnel) co_return std::move(*tunnel);
   if (next == Afterwards::close) co_await with_timeout(max_linger, close_gently(wire.stream()));
-  co_return std::nullopt;
+  co_return std::move(tunnel);
 }
 
 }  // namespace keymoat::inline net

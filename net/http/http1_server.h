@@ -9,7 +9,7 @@
 namespace keymoat::inline net {
 
 // Answers one request. `fault` is set if it is malformed, and then only a refusal is in order.
-using Handler = std::function<Async<>(ClientStream&, Request, std::optional<Refusal> fault)>;
+using Handler = std::function<Async<>(ClientStream&, Request&, std::optional<Refusal> fault)>;
 
 struct ServerTimeouts {
   Duration idle;   // between requests
@@ -26,7 +26,8 @@ struct Tunnel {
 };
 
 // Serves requests until the connection ends or, at the proxy port, asks to become a tunnel.
-Async<std::optional<Tunnel>> serve_http1(std::unique_ptr<Stream> stream, Destination destination,
-                                         const Handler& handler, ServerTimeouts timeouts);
+Async<std::unique_ptr<Tunnel>> serve_http1(std::unique_ptr<Stream> stream,
+                                           const Destination& destination, const Handler& handler,
+                                           ServerTimeouts timeouts);
 
 }  // namespace keymoat::inline net

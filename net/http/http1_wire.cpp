@@ -5,14 +5,15 @@
 
 namespace keymoat::inline net {
 
-Async<Result<std::optional<Http1Head>>> Http1Wire::read_head(Http1Parser::Expect expect) {
+Async<Result<bool>> Http1Wire::read_head(Http1Parser::Expect expect, Http1Head& head) {
   for (;;) {
-    auto head = parser_.head(stream_->input(), expect);
-    if (head && *head) reads_until_close_ = (*head)->has_body && (*head)->ends_at_close;
-    if (!head || *head) co_return std::move(head);
+    Result<bool> is_whole = parser_.head(stream_->input(), expect, head);
+    reads_until_close_ = head.has_body && head.ends_at_close;
+    if (!is_whole || *is_whole) co_return std::move(is_whole);
     last_read_ = co_await stream_->fill();
+    co_await InStep();
     if (last_read_ == ReadResult::data) continue;
-    if (stream_->input().empty()) co_return std::move(head);
+    if (stream_->input().empty()) co_return false;
     co_return Error{"the connection ended inside a head"};
   }
 }
@@ -44,18 +45,17 @@ void Http1Wire::write_headers(const Headers& headers) {
   }
 }
 
-void Http1Wire::write_head(std::string_view start, const Message& message, Framing framing) {
+void Http1Wire::end_head(const Message& message, Framing framing) {
   Buffer& out = stream_->output();
-  out.append(start);
   write_headers(message.headers);
   if (framing == Framing::chunks) {
     out.append("Transfer-Encoding: chunked\r\n");
   } else if (message.length) {
-    out.append("Content-Length: ", std::to_string(*message.length), "\r\n");
+    out.append("Content-Length: ", Decimal(*message.length), "\r\n");
   }
   out.append("\r\n");
   framing_ = framing;
-  finished_ = flushed_ = false;
+  finished_ = false;
 }
 
 void Http1Wire::put(std::string_view data) {
@@ -74,13 +74,6 @@ void Http1Wire::finish(const Headers& trailers) {
     stream_->output().append("\r\n");
   }
   finished_ = true;
-}
-
-Async<bool> Http1Wire::flush() {
-  flushed_ = false;
-  const bool flushed = co_await stream_->flush();
-  flushed_ = flushed;
-  co_return flushed;
 }
 
 }  // namespace keymoat::inline net

@@ -15,17 +15,17 @@ class Http1Wire final : public BodySource, public BodySink {
   Stream& stream() { return *stream_; }
   std::unique_ptr<Stream> release() { return std::move(stream_); }
 
-  // The next head, or nothing if the peer closed before sending any of it.
-  Async<Result<std::optional<Http1Head>>> read_head(Http1Parser::Expect expect);
+  // Fills in `head`. False if the peer closed before sending any of it.
+  Async<Result<bool>> read_head(Http1Parser::Expect expect, Http1Head& head);
 
-  // Queues a head: `start`, which is one or more whole lines, then the headers and the framing.
-  void write_head(std::string_view start, const Message& message, Framing framing);
+  // Queues the headers and the framing of a head whose first lines are in the output already.
+  void end_head(const Message& message, Framing framing);
 
   // After a 101: from here on, both bodies are the connection's raw bytes.
   void go_raw();
 
   bool read_whole_message() const { return parser_.is_done(); }
-  bool wrote_whole_message() const { return finished_ && flushed_; }
+  bool wrote_whole_message() const { return finished_ && stream_->is_flushed(); }
 
   Result<BodyChunk> take() override;
   Async<> more() override;
@@ -33,7 +33,7 @@ class Http1Wire final : public BodySource, public BodySink {
 
   void put(std::string_view data) override;
   void finish(const Headers& trailers) override;
-  Async<bool> flush() override;
+  Async<bool> flush() override { return stream_->flush(); }
 
  private:
   void write_headers(const Headers& headers);
@@ -45,7 +45,6 @@ class Http1Wire final : public BodySource, public BodySink {
   bool raw_ = false;
   Framing framing_ = Framing::none;
   bool finished_ = true;
-  bool flushed_ = true;
 };
 
 }  // namespace keymoat::inline net

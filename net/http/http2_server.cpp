@@ -14,8 +14,9 @@ class Http2Client final : public ClientStream {
   BodySink& response_body() override { return stream_; }
   Async<> gone() override { return stream_.failure(); }
   void respond(const Response& response) override {
-    stream_.send_head({{":status", std::to_string(response.status)}}, response,
-                      response.status < 200);
+    const Decimal status(response.status);
+    const HeaderView first[] = {{":status", status}};
+    stream_.send_head(first, response, response.status < 200);
   }
 
  private:
@@ -34,14 +35,13 @@ void join_cookies(Headers& headers) {
 }
 
 OrRefusal<Ok> locate(const Http2Head& head, const Destination& destination, Url& url) {
-  const std::string path = head.pseudo(":path");
   if (head.too_large) return Refusal{Reason::malformed_request, "the head is larger than 64 KiB"};
-  if (!path.starts_with('/') || head.pseudo(":scheme") != (destination.tls ? "https" : "http")) {
+  if (!head.path.starts_with('/') || head.scheme != (destination.tls ? "https" : "http")) {
     return Refusal{Reason::malformed_request, ":path or :scheme does not fit this connection"};
   }
-  const std::string* authority = find_header(head.pseudo_headers, ":authority");
+  const std::string* authority = head.authority.empty() ? nullptr : &head.authority;
   const std::string* host = find_header(head.headers, "host");
-  auto located = destination.locate(path, authority ? authority : host, url);
+  auto located = destination.locate(head.path, authority ? authority : host, url);
   if (!located || !authority || !host) return located;
   const auto named = Endpoint::parse(*host, url.endpoint.port);
   if (named && *named == url.endpoint) return located;
@@ -50,7 +50,8 @@ OrRefusal<Ok> locate(const Http2Head& head, const Destination& destination, Url&
 
 Async<> serve_stream(std::unique_ptr<Http2Stream> stream, const Destination& destination,
                      const Handler& handler, Duration head_time) {
-  auto head = (co_await with_timeout(head_time, stream->next_head())).value_or(std::nullopt);
+  std::unique_ptr<Http2Head> head =
+      (co_await with_timeout(head_time, stream->next_head())).value_or(nullptr);
   Request request;
   Http2Client client(*stream);
   if (!head && stream->broke_the_rules()) {
@@ -60,7 +61,7 @@ Async<> serve_stream(std::unique_ptr<Http2Stream> stream, const Destination& des
         destination.port};
     request.url.tls = destination.tls;
     const Refusal refusal{Reason::malformed_request, stream->fault()};
-    co_await handler(client, std::move(request), refusal);
+    co_await handler(client, request, refusal);
     co_return;
   }
   if (!head) co_return;
@@ -69,20 +70,21 @@ Async<> serve_stream(std::unique_ptr<Http2Stream> stream, const Destination& des
     fault = located.error();
   if (head->has_invalid_header)
     fault = {Reason::malformed_request, "a header holds a line break or another forbidden byte"};
-  request.method = head->pseudo(":method");
+  request.method = std::move(head->method);
   request.came_by_http2 = true;
   request.take_message(std::move(*head));
+  head.reset();
   join_cookies(request.headers);
   // A reset cancels the work at once, even a dial, so resets cannot pile work up.
   Async<> reset = stream->failure();
-  Async<> work = handler(client, std::move(request), std::move(fault));
+  Async<> work = handler(client, request, std::move(fault));
   co_await FirstOf(reset, work);
 }
 
 }  // namespace
 
-Async<> serve_http2(std::unique_ptr<Stream> stream, Destination destination, const Handler& handler,
-                    ServerTimeouts timeouts) {
+Async<> serve_http2(std::unique_ptr<Stream> stream, const Destination& destination,
+                    const Handler& handler, ServerTimeouts timeouts) {
   std::optional<Http2Session> session;
   TaskGroup requests;
   session.emplace(std::move(stream), [&](std::unique_ptr<Http2Stream> opened) {

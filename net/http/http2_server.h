@@ -5,7 +5,7 @@
 
 namespace keymoat::inline net {
 
-Async<> serve_http2(std::unique_ptr<Stream> stream, Destination destination, const Handler& handler,
-                    ServerTimeouts timeouts);
+Async<> serve_http2(std::unique_ptr<Stream> stream, const Destination& destination,
+                    const Handler& handler, ServerTimeouts timeouts);
 
 }  // namespace keymoat::inline net

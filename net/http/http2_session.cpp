@@ -53,16 +53,28 @@ struct Http2Session::Callbacks {
                     void* user) {
     Http2Stream* stream = of(user).find(frame->hd.stream_id);
     if (!stream) return 0;
-    Http2Head& head = stream->arriving_;
+    Http2Head& head = stream->arriving();
     stream->arriving_size_ += name_size + value_size + 4;
     if (stream->arriving_size_ > 4 * max_head) return NGHTTP2_ERR_CALLBACK_FAILURE;
     // Cookies may come as one header each, so there is room for more than HTTP/1.1 has.
     head.too_large = stream->arriving_size_ > max_head || head.headers.size() > 2 * max_headers;
     if (head.too_large) return 0;
-    Headers& headers = name[0] == ':' ? head.pseudo_headers : head.headers;
-    if (headers.capacity() == 0) headers.reserve(name[0] == ':' ? 4 : 12);
-    headers.push_back(
-        {std::string(as_text(name, name_size)), std::string(trim(as_text(value, value_size)))});
+    const std::string_view key = as_text(name, name_size);
+    const std::string_view text = trim(as_text(value, value_size));
+    if (key[0] != ':') {
+      if (head.headers.empty()) head.headers.reserve(12);
+      head.headers.emplace_back(key, text);
+    } else if (key == ":status") {
+      head.status = static_cast<int>(parse_number(text).value_or(0));
+    } else if (key == ":method") {
+      head.method = text;
+    } else if (key == ":scheme") {
+      head.scheme = text;
+    } else if (key == ":authority") {
+      head.authority = text;
+    } else if (key == ":path") {
+      head.path = text;
+    }
     return 0;
   }
 
@@ -72,7 +84,7 @@ struct Http2Session::Callbacks {
                             size_t value_size, uint8_t /*flags*/, void* user) {
     Http2Stream* stream = of(user).find(frame->hd.stream_id);
     if (!stream || !of(user).accept_) return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
-    stream->arriving_.has_invalid_header = true;
+    stream->arriving().has_invalid_header = true;
     stream->arriving_size_ += name_size + value_size + 4;
     return stream->arriving_size_ > 4 * max_head ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
   }
@@ -123,7 +135,7 @@ struct Http2Session::Callbacks {
     // HPACK can make a large head of a few bytes, and many may be reset before any is looked at.
     if (stream->failed_ && of(user).accept_) {
       stream->heads_.clear();
-      stream->arriving_ = {};
+      stream->arriving_.reset();
       stream->trailers_ = {};
     }
     stream->error_code_ = error;

@@ -4,8 +4,7 @@
 // window, so a slow reader on one side slows the writer on the other.
 #pragma once
 
-#include <list>
-#include <map>
+#include <boost/unordered/unordered_flat_map.hpp>
 
 #include "net/http/http.h"
 #include "net/runtime/task_group.h"
@@ -18,12 +17,21 @@ namespace keymoat::inline net {
 class Http2Session;
 
 struct Http2Head : Message {
-  // A pseudo-header's value, or "".
-  std::string pseudo(std::string_view name) const;
+  // The pseudo-headers. nghttp2 refuses one that is repeated, unknown, empty or out of place.
+  std::string method;
+  std::string scheme;
+  std::string authority;
+  std::string path;
+  int status = 0;
 
-  Headers pseudo_headers;
   bool too_large = false;
   bool has_invalid_header = false;  // which is left out
+};
+
+struct HeaderView {
+  std::string_view name;
+  std::string_view value;
+  bool holds_secret = false;
 };
 
 class Http2Stream final : public BodySource, public BodySink {
@@ -33,9 +41,10 @@ class Http2Stream final : public BodySource, public BodySink {
   Http2Stream(const Http2Stream&) = delete;
   ~Http2Stream() override;
 
-  // Nothing if the stream failed first.
-  Async<std::optional<Http2Head>> next_head();
-  void send_head(const Headers& pseudo_headers, const Message& message, bool interim = false);
+  // Null if the stream failed first.
+  Async<std::unique_ptr<Http2Head>> next_head();
+  void send_head(std::span<const HeaderView> first_headers, const Message& message,
+                 bool interim = false);
 
   // Ends when the peer resets the stream or the connection is lost.
   Async<> failure();
@@ -57,6 +66,7 @@ class Http2Stream final : public BodySource, public BodySink {
  private:
   friend class Http2Session;
 
+  Http2Head& arriving();
   void end_header_block(bool ends_stream);
   long give_data(std::span<char> room, uint32_t& flags);
 
@@ -71,9 +81,9 @@ class Http2Stream final : public BodySource, public BodySink {
   bool reset_by_peer_ = false;
   uint32_t error_code_ = 0;
 
-  Http2Head arriving_;
+  std::unique_ptr<Http2Head> arriving_;
   size_t arriving_size_ = 0;
-  std::list<Http2Head> heads_;
+  std::vector<std::unique_ptr<Http2Head>> heads_;
   bool has_final_head_ = false;
   bool ends_unaided_ = false;  // the peer can send the rest of its body with no word from us
   Buffer input_;
@@ -123,7 +133,7 @@ class Http2Session {
 
   std::unique_ptr<Stream> stream_;
   Accept accept_;
-  std::map<int32_t, Http2Stream*> streams_;
+  boost::unordered_flat_map<int32_t, Http2Stream*> streams_;
   size_t unsent_streams_ = 0;  // which have no id yet
   std::shared_ptr<nghttp2_session> session_;
   Clock::time_point last_used_ = Clock::now();

@@ -12,8 +12,9 @@ constexpr size_t max_waiting_heads = 64;
 constexpr Duration telling_silence(500);
 
 // nghttp2 copies these, and puts the names in lower case.
-void add_fields(std::vector<nghttp2_nv>& fields, const Headers& headers) {
-  for (const Header& header : headers) {
+template <class List>
+void add_fields(std::vector<nghttp2_nv>& fields, const List& headers) {
+  for (const auto& header : headers) {
     // A key in the compression table could be guessed from the size of later requests.
     const uint8_t flags = header.holds_secret ? NGHTTP2_NV_FLAG_NO_INDEX : NGHTTP2_NV_FLAG_NONE;
     fields.push_back({const_cast<uint8_t*>(octets(header.name)),
@@ -23,11 +24,6 @@ void add_fields(std::vector<nghttp2_nv>& fields, const Headers& headers) {
 }
 
 }  // namespace
-
-std::string Http2Head::pseudo(std::string_view name) const {
-  const std::string* value = find_header(pseudo_headers, name);
-  return value ? *value : "";
-}
 
 Http2Stream::Http2Stream(Http2Session& session, int32_t id) : session_(session), id_(id) {
   if (id_) session_.streams_[id_] = this;
@@ -52,8 +48,14 @@ Http2Stream::~Http2Stream() {
   session_.has_output_.notify();
 }
 
+Http2Head& Http2Stream::arriving() {
+  if (!arriving_) arriving_ = std::make_unique<Http2Head>();
+  return *arriving_;
+}
+
 void Http2Stream::end_header_block(bool ends_stream) {
-  Http2Head head = std::exchange(arriving_, {});
+  Http2Head& head = arriving();
+  std::unique_ptr<Http2Head> arrived = std::move(arriving_);
   arriving_size_ = 0;
   if (const std::string* length = find_header(head.headers, "content-length")) {
     head.length = parse_number(*length);
@@ -64,30 +66,30 @@ void Http2Stream::end_header_block(bool ends_stream) {
     remove_hop_headers(trailers_);
     return;
   }
-  has_final_head_ = !head.pseudo(":status").starts_with('1');
+  has_final_head_ = head.status / 100 != 1;
   head.has_body = has_final_head_ && !ends_stream;
   ends_unaided_ = head.length && *head.length <= NGHTTP2_INITIAL_WINDOW_SIZE &&
                   !find_header(head.headers, "expect");
-  if (heads_.size() < max_waiting_heads) return heads_.push_back(std::move(head));
+  if (heads_.size() < max_waiting_heads) return heads_.push_back(std::move(arrived));
   failed_ = true;
 }
 
-Async<std::optional<Http2Head>> Http2Stream::next_head() {
+Async<std::unique_ptr<Http2Head>> Http2Stream::next_head() {
   while (heads_.empty() && !failed_) co_await changed_.wait();
-  if (heads_.empty()) co_return std::nullopt;
-  Http2Head head = std::move(heads_.front());
-  heads_.pop_front();
+  if (heads_.empty()) co_return nullptr;
+  std::unique_ptr<Http2Head> head = std::move(heads_.front());
+  heads_.erase(heads_.begin());
   co_return std::move(head);
 }
 
-void Http2Stream::send_head(const Headers& pseudo_headers, const Message& message, bool interim) {
-  Headers framing;
-  if (message.length) framing.push_back({"content-length", std::to_string(*message.length)});
+void Http2Stream::send_head(std::span<const HeaderView> first_headers, const Message& message,
+                            bool interim) {
   std::vector<nghttp2_nv> fields;
-  fields.reserve(pseudo_headers.size() + message.headers.size() + framing.size());
-  add_fields(fields, pseudo_headers);
+  fields.reserve(first_headers.size() + message.headers.size() + 1);
+  add_fields(fields, first_headers);
   add_fields(fields, message.headers);
-  add_fields(fields, framing);
+  const Decimal length(message.length.value_or(0));
+  if (message.length) add_fields(fields, std::array{HeaderView{"content-length", length}});
   nghttp2_data_provider provider{};
   provider.read_callback = [](nghttp2_session*, int32_t id, uint8_t* bytes, size_t size,
                               uint32_t* flags, nghttp2_data_source*, void* user) -> ssize_t {

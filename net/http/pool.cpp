@@ -15,11 +15,10 @@ OrOrigin over_http2(std::shared_ptr<Http2Session> session, bool reused) {
 Async<OrOrigin> Pool::open(const Request& request, bool may_reuse) {
   // Without TLS nothing is negotiated, so the origin is spoken to as the client chose to speak.
   const bool plain_http2 = !request.url.tls && request.came_by_http2;
-  // A WebSocket's connection never offered HTTP/2, so other requests must not inherit it.
-  const std::string key = (request.url.tls ? "tls "
-                           : plain_http2   ? "h2c "
-                                           : "tcp ") +
-                          request.url.endpoint.text() + (request.websocket ? " ws" : "");
+  const Key key{request.url.tls ? Key::Kind::tls
+                : plain_http2   ? Key::Kind::plain_http2
+                                : Key::Kind::tcp,
+                request.websocket, request.url.endpoint.port, request.url.endpoint.host.text()};
   if (may_reuse) {
     if (auto idle = take_idle(key, !request.is_repeatable()))
       co_return over_http1(key, std::move(idle), true);
@@ -57,7 +56,7 @@ size_t Pool::abandoned_dials() {
   return abandoned_.size();
 }
 
-OrOrigin Pool::over_http1(const std::string& key, std::unique_ptr<Stream> stream, bool reused) {
+OrOrigin Pool::over_http1(const Key& key, std::unique_ptr<Stream> stream, bool reused) {
   auto recycle = [self = std::weak_ptr(self_), key](std::unique_ptr<Stream> used) {
     if (const auto pool = self.lock()) (*pool)->keep(key, std::move(used));
   };
@@ -65,14 +64,14 @@ OrOrigin Pool::over_http1(const std::string& key, std::unique_ptr<Stream> stream
       std::make_unique<Http1Origin>(std::move(stream), reused, std::move(recycle)));
 }
 
-std::shared_ptr<Http2Session> Pool::find_session(const std::string& key) const {
+std::shared_ptr<Http2Session> Pool::find_session(const Key& key) const {
   for (auto [entry, end] = sessions_.equal_range(key); entry != end; ++entry) {
     if (entry->second->has_room()) return entry->second;
   }
   return nullptr;
 }
 
-std::unique_ptr<Stream> Pool::take_idle(const std::string& key, bool must_be_sure) {
+std::unique_ptr<Stream> Pool::take_idle(const Key& key, bool must_be_sure) {
   const auto found = idle_.find(key);
   while (found != idle_.end() && !found->second.empty()) {
     std::unique_ptr<Stream> stream = std::move(found->second.back().stream);
@@ -83,7 +82,7 @@ std::unique_ptr<Stream> Pool::take_idle(const std::string& key, bool must_be_sur
   return nullptr;
 }
 
-void Pool::keep(const std::string& key, std::unique_ptr<Stream> stream) {
+void Pool::keep(const Key& key, std::unique_ptr<Stream> stream) {
   if (idle_count_ >= max_idle) return;
   stream->input().shrink();
   idle_[key].push_back({std::move(stream), Clock::now()});

@@ -30,6 +30,17 @@ class Pool {
   void sweep();
 
  private:
+  // Which connections can serve a request.
+  struct Key {
+    enum class Kind { tcp, tls, plain_http2 };
+    auto operator<=>(const Key&) const = default;
+
+    Kind kind;
+    bool
+        websocket;  // such a connection never offered HTTP/2, so other requests must not inherit it
+    uint16_t port;
+    std::string host;
+  };
   struct Idle {
     std::unique_ptr<Stream> stream;
     Clock::time_point since;
@@ -37,16 +48,16 @@ class Pool {
 
   Async<OrStream> dial(Endpoint endpoint, Security security);
   size_t abandoned_dials();
-  OrOrigin over_http1(const std::string& key, std::unique_ptr<Stream> stream, bool reused);
-  std::shared_ptr<Http2Session> find_session(const std::string& key) const;
-  std::unique_ptr<Stream> take_idle(const std::string& key, bool must_be_sure);
-  void keep(const std::string& key, std::unique_ptr<Stream> stream);
+  OrOrigin over_http1(const Key& key, std::unique_ptr<Stream> stream, bool reused);
+  std::shared_ptr<Http2Session> find_session(const Key& key) const;
+  std::unique_ptr<Stream> take_idle(const Key& key, bool must_be_sure);
+  void keep(const Key& key, std::unique_ptr<Stream> stream);
 
   Dialer& dialer_;
   std::list<Clock::time_point> abandoned_;
-  std::map<std::string, std::vector<Idle>> idle_;  // newest last
+  std::map<Key, std::vector<Idle>> idle_;  // newest last
   size_t idle_count_ = 0;
-  std::multimap<std::string, std::shared_ptr<Http2Session>> sessions_;
+  std::multimap<Key, std::shared_ptr<Http2Session>> sessions_;
   const std::shared_ptr<Pool*> self_ = std::make_shared<Pool*>(this);  // streams hold it weakly
 };
 

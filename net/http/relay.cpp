@@ -11,6 +11,7 @@ Async<RelayEnd> relay(BodySource& from, BodySink& to, IdleTimer& idle, const Met
     to.put(chunk->data);
     if (chunk->last && edit) edit(from.trailers());
     if (chunk->last) to.finish(from.trailers());
+    co_await InStep();
     const bool sent = co_await to.flush();
     if (!sent) co_return RelayEnd{RelayEnd::Kind::sink_failed};
     if (chunk->last) co_return RelayEnd{RelayEnd::Kind::complete};

@@ -6,6 +6,7 @@
 
 #include <coroutine>
 #include <exception>
+#include <memory>
 #include <optional>
 #include <type_traits>
 #include <utility>
@@ -34,6 +35,12 @@ class [[nodiscard]] Async {
   };
 
   struct promise_type : Returns<T> {
+    // By default a frame is freed without its size, which then has to be looked up.
+    static void* operator new(size_t size) { return std::allocator<char>().allocate(size); }
+    static void operator delete(void* frame, size_t size) {
+      std::allocator<char>().deallocate(static_cast<char*>(frame), size);
+    }
+
     Async get_return_object() { return Async(Handle::from_promise(*this)); }
     std::suspend_always initial_suspend() { return {}; }
     Continue final_suspend() noexcept { return {}; }

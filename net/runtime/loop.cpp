@@ -32,7 +32,8 @@ class Loop {
     }
   }
 
-  asio::io_context context{1};
+  // Other threads post to it, but never touch its descriptors.
+  asio::io_context context{BOOST_ASIO_CONCURRENCY_HINT_UNSAFE_IO};
   uint64_t turns = 0;
   Waiters ready;
   // Each request sets and cancels several time-outs. They share one timer, which is set only for
@@ -60,26 +61,32 @@ LoopRef make_loop() try {
 
 namespace {
 thread_local LoopRef own_loop;
+constinit thread_local Loop* own_loop_pointer = nullptr;  // quicker, since it needs no destructor
+
+Loop& current_loop() { return own_loop_pointer ? *own_loop_pointer : *this_loop(); }
 }
 
 const LoopRef& this_loop() {
-  if (!own_loop) own_loop = make_loop();
+  if (!own_loop) use_loop(make_loop());
   return own_loop;
 }
 
-void use_loop(LoopRef loop) { own_loop = std::move(loop); }
+void use_loop(LoopRef loop) {
+  own_loop_pointer = loop.get();
+  own_loop = std::move(loop);
+}
 
 void post(Loop& loop, std::function<void()> work) { asio::post(loop.context, std::move(work)); }
 
 void Event::notify() {
   if (waiters_.empty()) return;
-  Waiters& ready = this_loop()->ready;
+  Waiters& ready = current_loop().ready;
   ready.splice(ready.end(), waiters_);
 }
 
 void Sleep::await_suspend(std::coroutine_handle<> coroutine) {
   waiter.coroutine = coroutine;
-  this_loop()->sleepers.insert(*this);
+  current_loop().sleepers.insert(*this);
 }
 
 Async<> pause_for(Clock::duration duration) { co_await Sleep(duration); }
@@ -104,14 +111,14 @@ Async<bool> with_deadline(Clock::time_point deadline, Async<> work) {
   return with_timeout(std::chrono::ceil<Duration>(left), std::move(work));
 }
 
-Event::Wait next_turn() { return Event::Wait(this_loop()->ready); }
+Event::Wait next_turn() { return Event::Wait(current_loop().ready); }
 
-bool has_ready_work() { return !this_loop()->ready.empty(); }
+bool has_ready_work() { return !current_loop().ready.empty(); }
 
-uint64_t loop_turns() { return this_loop()->turns; }
+uint64_t loop_turns() { return current_loop().turns; }
 
 Async<> IdleTimer::expired() {
-  while (Clock::now() < last_ + limit_) co_await Sleep(last_ + limit_ - Clock::now());
+  for (Clock::time_point seen; std::exchange(seen, last_) != last_;) co_await Sleep(last_ + limit_);
 }
 
 // Shared with Asio's handlers, which may run after the watcher has gone. A cancelled coroutine
@@ -119,7 +126,7 @@ Async<> IdleTimer::expired() {
 struct FdWatcher::Registration {
   using Descriptor = asio::posix::basic_stream_descriptor<asio::io_context::executor_type>;
 
-  Descriptor descriptor{this_loop()->context};
+  Descriptor descriptor{current_loop().context};
   FdWatcher* watcher = nullptr;
   std::array<bool, 3> is_pending{};  // by `Condition`
   std::array<Event, 3> events;

@@ -65,6 +65,7 @@ class Flag {
 struct [[nodiscard]] Sleep : std::suspend_always,
                              boost::intrusive::set_base_hook<UnlinkOnDestruction> {
   explicit Sleep(Clock::duration duration) : until(Clock::now() + duration) {}
+  explicit Sleep(Clock::time_point time) : until(time) {}
   void await_suspend(std::coroutine_handle<> coroutine);
   bool operator<(const Sleep& other) const { return until < other.until; }
 
@@ -78,6 +79,12 @@ Async<> until(Event& event);
 // Continues once the ready work ahead of it has run.
 Event::Wait next_turn();
 bool has_ready_work();
+// Like `next_turn`, if there is such work. Requests that arrive together then pass each stage
+// together, while its code is in the processor's cache, and wake a peer once for all of them.
+struct [[nodiscard]] InStep : Event::Wait {
+  InStep() : Event::Wait(next_turn()) {}
+  bool await_ready() { return !has_ready_work(); }
+};
 // How often this thread's loop has asked the kernel for news.
 uint64_t loop_turns();
 

@@ -1,7 +1,6 @@
 #include "proxy/budget/model_call.h"
 
 #include "base/encoding.h"
-#include "proxy/budget/model_request.h"
 #include "proxy/http/inspect/inspector.h"
 
 namespace keymoat::inline proxy {
@@ -10,12 +9,6 @@ namespace {
 Refusal uncountable(const std::string& why,
                     std::string remedy = "use a task with no budget for it") {
   return {Reason::budget_exceeded, "the task has a budget, and " + why, std::move(remedy)};
-}
-
-bool only_reads(const BudgetedRequest& asked) {
-  static const Strings harmless = {"GET", "HEAD", "OPTIONS", "DELETE"};
-  return !asked.request.websocket &&
-         std::ranges::all_of(asked.methods, [](const auto& one) { return listed(harmless, one); });
 }
 
 // Such a path could lead to a dearer endpoint than the one that it ends as.
@@ -40,16 +33,19 @@ uint64_t greatest_cost(const Price* price, Usage most) {
   return price->cost_of(most);
 }
 
-Async<OrRefusal<ModelRequest>> read_call(HeldRequest& held, const ModelApis::Call& api) {
-  const HeldRequest::Body body =
-      co_await held.plain_body(max_inspected_body, Reason::budget_exceeded);
-  if (!body) co_return body.error();
-  if (!*body) co_return uncountable("a call's body may be at most 64MiB");
-  auto read = [&api, whole = **body] { return read_model_request(api, whole.joined()); };
-  Result<ModelRequest> request = co_await offload((*body)->size(), std::move(read));
-  if (!request)
-    co_return uncountable("this call's body cannot be read: " + request.error().message, "");
-  co_return std::move(*request);
+Async<OrRefusal<ModelRequest>> read_call(BudgetedRequest& asked, const ModelApis::Call& api) {
+  std::optional<Result<ModelRequest>> request = std::exchange(asked.read_already, std::nullopt);
+  if (!request) {
+    const HeldRequest::Body body =
+        co_await asked.held.plain_body(max_inspected_body, Reason::budget_exceeded);
+    if (!body) co_return body.error();
+    if (!*body) co_return uncountable("a call's body may be at most 64MiB");
+    auto read = [&api, whole = **body] { return read_model_request(api, whole.joined()); };
+    request = co_await offload((*body)->size(), std::move(read));
+  }
+  if (!*request)
+    co_return uncountable("this call's body cannot be read: " + request->error().message, "");
+  co_return std::move(**request);
 }
 
 void ask_for_usage(BudgetedRequest& asked, const std::string& body) {
@@ -68,6 +64,20 @@ std::optional<uint64_t> ModelCall::cost_of(const Usage& usage,
   return price ? std::optional(price->cost_of(usage)) : std::nullopt;
 }
 
+bool only_reads(const Request& request, const Strings& methods) {
+  const auto is_harmless = [](std::string_view method) {
+    return method == "GET" || method == "HEAD" || method == "OPTIONS" || method == "DELETE";
+  };
+  return !request.websocket && std::ranges::all_of(methods, is_harmless);
+}
+
+JsonReader EarlyReading::reader() const {
+  if (!api_) return {};
+  return [api = api_, read = read_](boost::json::value& parsed, std::string_view text) {
+    *read = read_model_request(*api, text, parsed);
+  };
+}
+
 std::shared_ptr<ModelCall> notice_model_call(const Grant& grant, const Request& request) {
   const ModelApis::Call* api =
       request.method == "POST" ? model_apis().call_at(request.url.path()) : nullptr;
@@ -79,7 +89,6 @@ std::shared_ptr<ModelCall> notice_model_call(const Grant& grant, const Request& 
 Async<OrRefusal<std::shared_ptr<ModelCall>>> admit_model_call(const Grant& grant,
                                                               BudgetedRequest& asked) {
   std::shared_ptr<ModelCall> call;
-  if (only_reads(asked)) co_return call;
   const ModelApis& apis = model_apis();
   const std::string& host = asked.request.url.endpoint.host.text();
   const std::string_view path = asked.request.url.path();
@@ -95,7 +104,7 @@ Async<OrRefusal<std::shared_ptr<ModelCall>>> admit_model_call(const Grant& grant
     co_return uncountable("what " + quote(path) + " spends cannot be counted");
   }
 
-  OrRefusal<ModelRequest> request = co_await read_call(asked.held, *api);
+  OrRefusal<ModelRequest> request = co_await read_call(asked, *api);
   if (!request) co_return request.error();
   const std::string in_path = model_in_path(*api, path);
   const std::string model = in_path.empty() ? request->model : in_path;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proxy/budget/ledger.h"
+#include "proxy/budget/model_request.h"
 #include "proxy/grant.h"
 #include "proxy/http/held_request.h"
 
@@ -24,15 +25,36 @@ struct ModelCall {
 // For a task with no budget, whose calls are only counted. Null if it is no call.
 std::shared_ptr<ModelCall> notice_model_call(const Grant& grant, const Request& request);
 
+// Whether it can spend nothing, whichever of `methods` a server takes it to have.
+bool only_reads(const Request& request, const Strings& methods);
+
+// Reads a call's body when the provider gate has parsed it, so that it is parsed only once.
+class EarlyReading {
+ public:
+  explicit EarlyReading(const Request& request)
+      : api_(model_apis().call_in_any_reading(request.url.path())) {}
+
+  JsonReader reader() const;
+  // Nothing if the reader has not been called.
+  std::optional<Result<ModelRequest>> take() { return std::exchange(*read_, std::nullopt); }
+
+ private:
+  using Read = std::optional<Result<ModelRequest>>;
+
+  const ModelApis::Call* api_;
+  std::shared_ptr<Read> read_ = std::make_shared<Read>();
+};
+
 struct BudgetedRequest {
   HeldRequest& held;
   Request& request;
   KeptBody& body;
-  const Strings& methods;  // that servers may take it to have
-  bool is_body_fixed;      // it is signed, or holds a key
+  bool is_body_fixed;  // it is signed, or holds a key
+  std::optional<Result<ModelRequest>> read_already = {};
 };
 
-// Null if it is no call, and spends nothing that we know of. It may wait for other calls to end.
+// For a request that does more than read. Null if it is no call, and spends nothing that we know
+// of. It may wait for other calls to end.
 Async<OrRefusal<std::shared_ptr<ModelCall>>> admit_model_call(const Grant& grant,
                                                               BudgetedRequest& asked);
 

@@ -24,7 +24,8 @@ class RequestFields {
     } else if (const boost::json::object* members = value.if_object()) {
       for (const auto& [name, member] : *members) {
         const size_t size = path_.size();
-        path_ += (size ? "." : "") + plain_field_name(name.substr(0, 64));
+        if (size) path_ += '.';
+        path_ += plain_field_name(name.substr(0, 64));
         note(member);
         walk(member);
         path_.resize(size);
@@ -65,7 +66,8 @@ class RequestFields {
     if (listed(apis_.tiers, path_) && !listed(apis_.usual_tiers, text))
       tiers.push_back(lower(text));
     const auto ends_path = [&](const std::string& end) {
-      return path_.ends_with(end) && (path_ == end || path_[path_.size() - end.size() - 1] == '.');
+      return !path_.empty() && path_.back() == end.back() && path_.ends_with(end) &&
+             (path_ == end || path_[path_.size() - end.size() - 1] == '.');
     };
     if (!text.starts_with("data:") && std::ranges::any_of(apis_.references, ends_path))
       refers_to_input = true;
@@ -76,12 +78,12 @@ class RequestFields {
   std::string path_;
 };
 
-std::optional<std::string> asking_for_usage(boost::json::object& fields, std::string body) {
+std::optional<std::string> asking_for_usage(boost::json::object& fields, std::string_view body) {
   const boost::json::value* stream = fields.if_contains("stream");
   if (!stream || *stream != true) return std::nullopt;
   // At the end, so that the rest of the body stays byte for byte, and where it was.
   if (!fields.contains("stream_options"))
-    return std::move(body.insert(body.rfind('}'), R"(,"stream_options":{"include_usage":true})"));
+    return std::string(body).insert(body.rfind('}'), R"(,"stream_options":{"include_usage":true})");
   boost::json::value& options = fields["stream_options"];
   if (!options.is_object()) options.emplace_object();
   boost::json::value& wanted = options.get_object()["include_usage"];
@@ -92,12 +94,17 @@ std::optional<std::string> asking_for_usage(boost::json::object& fields, std::st
 
 }  // namespace
 
-Result<ModelRequest> read_model_request(const ModelApis::Call& call, std::string body) {
-  Result<boost::json::value> json = parse_strict_json(body);
-  if (!json) return json.error();
-  if (!json->is_object()) return Error{"it is not a JSON object"};
+Result<ModelRequest> read_model_request(const ModelApis::Call& call, std::string_view body) {
+  Result<boost::json::value> parsed = parse_strict_json(body);
+  if (!parsed) return parsed.error();
+  return read_model_request(call, body, *parsed);
+}
+
+Result<ModelRequest> read_model_request(const ModelApis::Call& call, std::string_view body,
+                                        boost::json::value& parsed) {
+  if (!parsed.is_object()) return Error{"it is not a JSON object"};
   RequestFields fields(call);
-  fields.walk(*json);
+  fields.walk(parsed);
   if (fields.models.size() > 1 || fields.tiers.size() > 1)
     return Error{"it names more than one model or tier"};
 
@@ -112,8 +119,7 @@ Result<ModelRequest> read_model_request(const ModelApis::Call& call, std::string
     request.most.output =
         fields.copies * (is_limited ? fields.limit : std::max(fields.limit, apis.max_output));
   }
-  if (call.streams_without_usage)
-    request.with_usage = asking_for_usage(json->get_object(), std::move(body));
+  if (call.streams_without_usage) request.with_usage = asking_for_usage(parsed.get_object(), body);
   return request;
 }
 

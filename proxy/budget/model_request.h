@@ -1,6 +1,8 @@
 // What the body of a call to a model asks for, and the most that it could take.
 #pragma once
 
+#include <boost/json/fwd.hpp>
+
 #include "policy/models/model_apis.h"
 
 namespace keymoat::inline proxy {
@@ -14,7 +16,10 @@ struct ModelRequest {
   std::optional<std::string> with_usage;
 };
 
-Result<ModelRequest> read_model_request(const ModelApis::Call& call, std::string body);
+Result<ModelRequest> read_model_request(const ModelApis::Call& call, std::string_view body);
+// The same for a body that has been parsed, which this may change.
+Result<ModelRequest> read_model_request(const ModelApis::Call& call, std::string_view body,
+                                        boost::json::value& parsed);
 
 // Empty if the API does not name the model there.
 std::string model_in_path(const ModelApis::Call& call, std::string_view path);

@@ -1,5 +1,7 @@
 #include "proxy/http/exchange.h"
 
+#include <bit>
+
 #include "policy/decide.h"
 #include "proxy/budget/metered_origin.h"
 #include "proxy/http/forwarder.h"
@@ -29,12 +31,12 @@ unsigned inspectors_in(const InspectionPlan& plan) {
 
 class Exchange {
  public:
-  static Async<> serve(CurrentGrant& current_grant, ClientStream& client, Request request,
+  static Async<> serve(CurrentGrant& current_grant, ClientStream& client, Request& request,
                        std::optional<Refusal> fault, Inspectors inspectors);
 
  private:
-  Exchange(CurrentGrant& current_grant, ClientStream& client, Request request)
-      : current_grant_(current_grant), client_(client), request_(std::move(request)) {
+  Exchange(CurrentGrant& current_grant, ClientStream& client, Request& request)
+      : current_grant_(current_grant), client_(client), request_(request) {
     if (const std::string* parent = find_header(request_.headers, "traceparent"))
       admission_.attempt().traceparent = *parent;
   }
@@ -43,7 +45,8 @@ class Exchange {
   std::optional<Refusal> check_head();
   std::optional<Refusal> check_rules();
   OrRefusal<std::string> decide_under(const Grant& grant) const;
-  void add_use(KeyUse use);
+  bool is_signed() const;
+  void note_presented(const KeyUse& use);
   Refusal note_misuse(Refusal misuse, bool is_quiet = false);
   Async<std::optional<Refusal>> check_body();
   Async<std::optional<Refusal>> check_fields();
@@ -59,7 +62,7 @@ class Exchange {
 
   CurrentGrant& current_grant_;
   ClientStream& client_;
-  Request request_;
+  Request& request_;
   const std::shared_ptr<KeyRing> ring_ = current_grant_.current()->grant->ring();
   Account& account_ = *ring_->account();
   const Duration max_idle_ = current_grant_.current()->grant->policy().upstream.idle_timeout;
@@ -77,6 +80,7 @@ class Exchange {
   Strings methods_;  // that servers may take it to have
   std::vector<KeyUse> uses_;
   std::optional<unsigned> inspected_by_;
+  std::optional<EarlyReading> call_reading_;
   std::shared_ptr<ModelCall> model_call_;
   Admission admission_{current_grant_,
                        {{request_.method, request_.url},
@@ -85,9 +89,9 @@ class Exchange {
   std::optional<Forwarder> forwarder_;
 };
 
-Async<> Exchange::serve(CurrentGrant& current_grant, ClientStream& client, Request request,
+Async<> Exchange::serve(CurrentGrant& current_grant, ClientStream& client, Request& request,
                         std::optional<Refusal> fault, Inspectors inspectors) {
-  Exchange self(current_grant, client, std::move(request));
+  Exchange self(current_grant, client, request);
   // This comes first, so that no record or message has the key.
   if (const SecretMatcher* matcher = self.ring_->matcher()) {
     if (const std::optional<size_t> key = remove_leaks_from_head(self.request_, *matcher))
@@ -128,16 +132,19 @@ Async<std::optional<Refusal>> Exchange::pass_stages(Inspectors inspectors) {
     const std::shared_ptr<GrantContext> context = current_grant_.current();
     const InspectionPlan plan = inspection_plan_for(context->grant->task(), methods_, request_.url);
     inspected_by_ = inspectors_in(plan);
-    refusal = co_await check_body();
+    if (request_.has_body || is_signed()) refusal = co_await check_body();
     if (refusal) co_return refusal;
     if (ring_->matcher_for(request_.url.endpoint.host)) ResponseScrub::prepare(request_);
+    // Other inspectors may wait, and what the budget reads must not be held that long.
+    if (context->grant->task().budget && plan.provider && std::has_single_bit(*inspected_by_))
+      call_reading_.emplace(request_);
     if (inspected_by_ != 0U) refusal = co_await inspect(*context, plan, inspectors);
     if (refusal || held_.is_answered()) co_return refusal;
-    if (context->grant->task().budget) {
+    if (!context->grant->task().budget) {
+      model_call_ = notice_model_call(*context->grant, request_);
+    } else if (!only_reads(request_, methods_)) {
       refusal = co_await check_budget(*context->grant);
       if (refusal) co_return refusal;
-    } else {
-      model_call_ = notice_model_call(*context->grant, request_);
     }
   }
   forwarder_.emplace(
@@ -161,7 +168,8 @@ std::optional<Refusal> Exchange::check_head() {
     if (!advice.empty() && !refusal)
       account_.recorder.alert("unswapped-key", advice,
                               Fields().text("host", request_.url.endpoint.host.text()));
-    for (KeyUse& use : *uses) add_use(std::move(use));
+    uses_ = std::move(*uses);
+    for (const KeyUse& use : uses_) note_presented(use);
     return refusal;
   }
   const Refusal misuse = note_misuse(uses.error(), refusal && admission_.is_quiet(*refusal));
@@ -208,10 +216,13 @@ OrRefusal<std::string> Exchange::decide_under(const Grant& grant) const {
   return (*rule)->place;
 }
 
-void Exchange::add_use(KeyUse use) {
+bool Exchange::is_signed() const {
+  return std::ranges::count(uses_, KeyUse::Encoding::signature, &KeyUse::encoding) > 0;
+}
+
+void Exchange::note_presented(const KeyUse& use) {
   Strings& names = admission_.attempt().presented;
   if (!listed(names, use.key->credential->name)) names.push_back(use.key->credential->name);
-  uses_.push_back(std::move(use));
 }
 
 // Starts the leak check, and reads the body if it may hold a key or a token, or is signed.
@@ -253,7 +264,7 @@ Async<std::optional<Refusal>> Exchange::check_fields() {
   }
   if (found->empty()) co_return std::nullopt;
   std::ranges::sort(*found, {}, &KeyUse::start);
-  for (KeyUse& use : *found) add_use(std::move(use));
+  for (KeyUse& use : *found) note_presented(uses_.emplace_back(std::move(use)));
   // The body has been read whole, so its length is known even if it came in chunks.
   const HeldRequest::Body whole = co_await held_.raw_body(SIZE_MAX);
   if (!whole) co_return whole.error();
@@ -279,7 +290,7 @@ Async<std::optional<Refusal>> Exchange::check_signature(KeyUse& use) {
   };
   terms = co_await offload((*body)->size(), std::move(verify));
   if (!terms) co_return terms.error();
-  use.terms = std::move(*terms);
+  use.terms = std::make_shared<SigningTerms>(std::move(*terms));
   co_return std::nullopt;
 }
 
@@ -300,8 +311,9 @@ Async<std::optional<Refusal>> Exchange::inspect(GrantContext& context, const Ins
                         .asks = context.proxy->asks,
                         .approvals = account_.approvals,
                         .questions = account_.questions};
-  inspection.fetch = [&](Request request, ClientStream& client) {
-    return serve(current_grant_, client, std::move(request), std::nullopt, inspectors);
+  if (call_reading_) inspection.read_json = call_reading_->reader();
+  inspection.fetch = [&](Request& request, ClientStream& client) {
+    return serve(current_grant_, client, request, std::nullopt, inspectors);
   };
   while (!inspectors.empty()) {
     const Inspector& next = inspectors.front();
@@ -318,10 +330,9 @@ Async<std::optional<Refusal>> Exchange::inspect(GrantContext& context, const Ins
 }
 
 Async<std::optional<Refusal>> Exchange::check_budget(const Grant& grant) {
-  const bool is_body_fixed = std::ranges::any_of(uses_, [](const KeyUse& use) {
-    return use.in_body || use.encoding == KeyUse::Encoding::signature;
-  });
-  BudgetedRequest asked{held_, request_, body_, methods_, is_body_fixed};
+  const bool is_body_fixed = is_signed() || std::ranges::any_of(uses_, &KeyUse::in_body);
+  BudgetedRequest asked{held_, request_, body_, is_body_fixed};
+  if (call_reading_) asked.read_already = call_reading_->take();
   OrRefusal<std::shared_ptr<ModelCall>> call = co_await admit_model_call(grant, asked);
   if (!call) co_return call.error();
   model_call_ = std::move(*call);
@@ -379,10 +390,9 @@ Refusal Exchange::with_alert(Refusal refusal) {
 
 }  // namespace
 
-Async<> serve_exchange(CurrentGrant& current_grant, ClientStream& client, Request request,
+Async<> serve_exchange(CurrentGrant& current_grant, ClientStream& client, Request& request,
                        std::optional<Refusal> fault) {
-  return Exchange::serve(current_grant, client, std::move(request), std::move(fault),
-                         all_inspectors());
+  return Exchange::serve(current_grant, client, request, std::move(fault), all_inspectors());
 }
 
 }  // namespace keymoat::inline proxy

@@ -7,7 +7,7 @@
 namespace keymoat::inline proxy {
 
 // Serves the request, or refuses it. A request that was already found faulty comes with `fault`.
-Async<> serve_exchange(CurrentGrant& current_grant, ClientStream& client, Request request,
+Async<> serve_exchange(CurrentGrant& current_grant, ClientStream& client, Request& request,
                        std::optional<Refusal> fault);
 
 }  // namespace keymoat::inline proxy

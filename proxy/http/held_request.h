@@ -1,6 +1,8 @@
 // A request that is held back while its body is looked at. What was read is what is then sent.
 #pragma once
 
+#include <boost/json/fwd.hpp>
+
 #include "proxy/http/kept_body.h"
 
 namespace keymoat::inline proxy {
@@ -8,6 +10,9 @@ namespace keymoat::inline proxy {
 // The bytes that `encoded` stands for under the message's Content-Encoding; nothing beyond `limit`.
 Result<std::optional<std::string>> decode_whole(std::string_view encoded, const Headers& headers,
                                                 size_t limit);
+
+// Gets a body that has been parsed, and its text, perhaps on another thread. It may be empty.
+using JsonReader = std::function<void(boost::json::value& parsed, std::string_view text)>;
 
 class HeldRequest {
  public:

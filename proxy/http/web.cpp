@@ -54,10 +54,11 @@ Async<std::unique_ptr<TlsStream>> terminate_tls(Gateway& gateway, Connection& co
 
 // A tunnel is accepted with nothing dialled. The verdict comes with each request inside, where
 // clients show its explanation; they hide the body of a failed CONNECT.
-Async<> serve_web(Gateway& gateway, Connection connection) {
+//
+// Gives whether HTTP is to be spoken on the connection's stream.
+Async<bool> open_for_http(Gateway& gateway, Connection& connection, Destination& destination) {
   std::unique_ptr<Stream>& stream = connection.stream;
   const Duration head_time = gateway.timeouts().head;
-  Destination destination{.port = connection.target.port};
   if (connection.is_tunnel || connection.target.host.address())
     destination.tunnel_host = connection.target.host;
   if (connection.is_tunnel) {
@@ -66,19 +67,27 @@ Async<> serve_web(Gateway& gateway, Connection connection) {
   }
   if (stream->input().empty()) {
     const auto read = co_await with_timeout(head_time, stream->fill());
-    if (read != ReadResult::data) co_return;
+    if (read != ReadResult::data) co_return false;
   }
   const bool is_tls = stream->input().view()[0] == tls_handshake_record;
   if (is_tls && !gateway.grant().task().intercepts_everything) {
     const auto name = co_await with_timeout(head_time, peek_server_name(*stream));
-    if (!name) co_return;
+    if (!name) co_return false;
     if (const auto host = exempt_host(gateway.grant().task(), destination, *name)) {
       const Endpoint target{*host, destination.port};
-      co_return co_await pass_tls_through(gateway, *stream, target);
+      co_await pass_tls_through(gateway, *stream, target);
+      co_return false;
     }
   }
   if (is_tls) stream = co_await terminate_tls(gateway, connection, destination);
-  if (!stream) co_return;
+  co_return stream != nullptr;
+}
+
+Async<> serve_web(Gateway& gateway, Connection& connection) {
+  Destination destination{.port = connection.target.port};
+  const bool is_http = co_await open_for_http(gateway, connection, destination);
+  if (!is_http) co_return;
+  std::unique_ptr<Stream>& stream = connection.stream;
   if (stream->chose_http2() || stream->input().view().starts_with("PRI * HTTP/2.0")) {
     co_await serve_http2(std::move(stream), destination, gateway.handler, gateway.timeouts());
   } else {
@@ -86,13 +95,19 @@ Async<> serve_web(Gateway& gateway, Connection connection) {
   }
 }
 
-Async<> serve_proxy_port(Gateway& gateway, Connection connection) {
+// Gives whether the connection has become a tunnel.
+Async<bool> serve_until_tunnel(Gateway& gateway, Connection& connection) {
   const Destination any;
-  std::optional<Tunnel> tunnel =
+  const std::unique_ptr<Tunnel> tunnel =
       co_await serve_http1(std::move(connection.stream), any, gateway.handler, gateway.timeouts());
-  if (!tunnel) co_return;
-  const Protocol& protocol = gateway.protocol_for(tunnel->endpoint);
-  Async<> serving = protocol.serve(gateway, Connection::of(std::move(*tunnel)));
+  if (tunnel) connection = Connection::of(std::move(*tunnel));
+  co_return tunnel != nullptr;
+}
+
+Async<> serve_proxy_port(Gateway& gateway, Connection& connection) {
+  const bool is_tunnel = co_await serve_until_tunnel(gateway, connection);
+  if (!is_tunnel) co_return;
+  Async<> serving = gateway.protocol_for(connection.target).serve(gateway, connection);
   co_await serving;
 }
 

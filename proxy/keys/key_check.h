@@ -17,14 +17,14 @@ struct KeyUse {
   const Key* key = nullptr;
   // By name, which is unique for a use, and unlike a position survives later edits. None: the
   // target, unless `in_body`.
-  std::optional<std::string> header;
+  std::optional<std::string> header = {};
   size_t start = 0;
   size_t size = 0;
   Encoding encoding = Encoding::plain;
   std::string before = {};
   std::string after = {};
-  SigningTerms terms = {};  // for a signature, once it has been checked
-  TokenRef token = {};      // if the fake is that of a token which was minted under `key`
+  std::shared_ptr<const SigningTerms> terms = {};  // for a signature, once it has been checked
+  TokenRef token = {};  // if the fake is that of a token which was minted under `key`
   bool in_body = false;
 };
 

@@ -1,6 +1,7 @@
 #include "proxy/keys/leak_check.h"
 
 #include "net/runtime/loop.h"
+#include "proxy/keys/scrub/head_scrub.h"
 
 namespace keymoat::inline proxy {
 namespace {
@@ -14,16 +15,10 @@ constexpr Duration patience_with_length(1000);
 std::optional<size_t> remove_leaks_from_head(Request& request, const SecretMatcher& matcher) {
   Hits hits;
   std::string host = request.url.endpoint.host.text();
-  matcher.overwrite(host, hits);
-  if (!hits.empty()) {
+  overwrite_head({&host, &request.method, &request.url.target}, request.headers, matcher, hits);
+  if (host != request.url.endpoint.host.text()) {
     const Result<Host> clean = Host::parse(host);
     request.url.endpoint.host = clean ? *clean : Host();
-  }
-  matcher.overwrite(request.method, hits);
-  matcher.overwrite(request.url.target, hits);
-  for (Header& header : request.headers) {
-    matcher.overwrite(header.name, hits);
-    matcher.overwrite(header.value, hits);
   }
   return hits.empty() ? std::nullopt : std::optional(*hits.begin());
 }

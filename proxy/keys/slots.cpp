@@ -65,8 +65,8 @@ Slot header_slot(const Header& header) {
   const bool has_scheme = space < 16 && is_token(value.substr(0, space));
   const size_t start = has_scheme ? std::min(value.find_first_not_of(' ', space), value.size()) : 0;
   Slot slot{SlotKind::header, lower(header.name), std::string(value.substr(start)),
-            KeyUse{.header = lower(header.name), .start = start, .size = value.size() - start},
-            value};
+            KeyUse{.start = start, .size = value.size() - start}, value};
+  slot.place.header = slot.name;
   if (has_scheme && iequals(value.substr(0, space), "basic")) {
     if (auto decoded = from_base64(slot.text)) {
       slot.text = std::move(*decoded);

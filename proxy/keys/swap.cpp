@@ -21,9 +21,10 @@ struct Spelling {
     using enum KeyUse::Encoding;
     const KeyUse& use = swap.use;
     const std::string_view real = swap.real->key.reveal();
-    text.reserve(3 * (use.before.size() + real.size() + use.after.size()));
-    text.append(use.before);
-    for (const char& c : real) {
+    const bool may_escape = use.encoding != plain && use.encoding != base64;
+    text.reserve(use.before.size() + (may_escape ? 3 : 1) * real.size() + use.after.size());
+    text.append(use.before).append(may_escape ? "" : real);
+    for (const char& c : may_escape ? real : "") {
       const bool ends_path = c == ' ' || c == '?' || c == '#';
       if (use.encoding == json && (c == '"' || c == '\\')) text += '\\';
       const bool is_escaped = use.encoding == percent || (use.encoding == path && ends_path);
@@ -62,7 +63,7 @@ class Swapped {
 };
 
 void send_signed(OriginStream& origin, Request request, const Swap& swap) {
-  sign_request(request, swap.use.terms, *swap.real);
+  sign_request(request, *swap.use.terms, *swap.real);
   origin.send(request);
   wipe(request.url.target);
   for (Header& header : request.headers) wipe(header.value);

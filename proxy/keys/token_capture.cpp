@@ -124,7 +124,7 @@ TokenCapture::Role TokenCapture::role_for(const Response& response) const {
   const bool is_named_so = listed(token_service_names, path.substr(path.rfind('/') + 1));
   if (is_named_so && (is_post || is_all_stock_words(path))) return Role::token_service;
   const std::string* type = find_header(response.headers, "content-type");
-  if (!type || !contains(lower(*type), "/json")) return Role::none;
+  if (!type || !icontains(*type, "/json")) return Role::none;
   static const Strings logins = {"*oauth*",    "*/auth/*", "*/authenticate",
                                  "*/login",    "*/signin", "*/session",
                                  "*/sessions", "*/tokens", "*/token/*"};

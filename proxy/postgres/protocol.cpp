@@ -197,7 +197,7 @@ Async<> serve_cancel(Gateway& gateway, Endpoint target, std::string key) {
   if (refusal) admission.refuse(*refusal);
 }
 
-Async<> serve_connection(Gateway& gateway, Connection connection) {
+Async<> serve_connection(Gateway& gateway, Connection& connection) {
   const Duration patience = gateway.timeouts().head;
   if (connection.is_tunnel)
     co_await with_timeout(patience, send(*connection.stream, tunnel_opened));

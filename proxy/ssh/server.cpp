@@ -117,7 +117,7 @@ class SshServer {
   TaskGroup channels_;  // after the session, so that they go first
 };
 
-Async<> serve_ssh(Gateway& gateway, Connection connection) {
+Async<> serve_ssh(Gateway& gateway, Connection& connection) {
   if (connection.is_tunnel) connection.stream->output().append(tunnel_opened);
   SshServer server(gateway, connection);
   co_await server.serve();

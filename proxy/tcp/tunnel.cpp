@@ -85,7 +85,7 @@ Async<> pass_unread(Gateway& gateway, Stream& client, Endpoint target, Unread ki
 }
 
 template <Unread kind>
-Async<> serve_unread(Gateway& gateway, Connection connection) {
+Async<> serve_unread(Gateway& gateway, Connection& connection) {
   co_await pass_unread(gateway, *connection.stream, connection.target, kind, connection.is_tunnel);
 }
 

@@ -72,7 +72,7 @@ bool may_hold_secret(const GitSetting& setting) {
     return false;
   if (is_among("*token* *secret* *passw* *apikey*", setting.key.substr(setting.key.rfind('.'))) ||
       is_among("*token* *secret* *pass* *bearer* *key=* *-key*", lower(setting.value)) ||
-      contains(lower(setting.value), " -k "))
+      icontains(setting.value, " -k "))
     return true;
   if (setting.key == "user.signingkey") return false;
   size_t run = 0;
@@ -187,7 +187,7 @@ bool may_be_command(const GitSetting& setting) {
 }
 
 bool holds_login(const GitSetting& setting) {
-  return contains(lower(setting.value), "authorization:") || has_login_in_url(setting.key) ||
+  return icontains(setting.value, "authorization:") || has_login_in_url(setting.key) ||
          has_login_in_url(setting.value);
 }
 

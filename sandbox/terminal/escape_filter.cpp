@@ -169,7 +169,8 @@ void EscapeFilter::hold(char c) {
 }
 
 void EscapeFilter::finish(bool is_harmless, std::string_view terminator) {
-  if (is_harmless && held_.size() < max_sequence) append_all(shown_, {"\x1b", held_, terminator});
+  if (is_harmless && held_.size() < max_sequence)
+    shown_.append("\x1b").append(held_).append(terminator);
   held_.clear();
   state_ = State::text;
 }

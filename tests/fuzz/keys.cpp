@@ -97,7 +97,9 @@ void pass_key_stages(WholeRequest request) {
   if (is_signed) {
     const auto terms = read_aws_terms(request.head, *first.key);
     if (!terms || !fill_in_signature(request, *first.key, *terms)) return;
-    if (!passes_aws_check(request, *first.key, first.terms)) return;
+    const auto checked = std::make_shared<SigningTerms>();
+    if (!passes_aws_check(request, *first.key, *checked)) return;
+    first.terms = checked;
     WholeRequest altered = request;
     altered.head.method += "X";
     SigningTerms ignored;

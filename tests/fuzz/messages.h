@@ -22,10 +22,10 @@ class ScriptedStream final : public Stream {
     input().append(pieces_[next_++]);
     return ReadResult::data;
   }
-  Async<bool> flush() override {
+  SendResult send() override {
     sent_ += output().view();
     output().consume(output().size());
-    co_return true;
+    return SendResult::sent;
   }
   Async<> end_output() override { co_await flush(); }
   Socket& socket() override {
@@ -148,7 +148,7 @@ struct Server {
   // As the gateway does: at the proxy port if the first request names a whole URL.
   void serve_http1(const Pieces& pieces, bool at_proxy_port) {
     const Destination first{.port = static_cast<uint16_t>(at_proxy_port ? 0 : 80)};
-    std::optional<Tunnel> tunnel =
+    std::unique_ptr<Tunnel> tunnel =
         run_loop(keymoat::serve_http1(scripted(pieces, sent), first, handler, timeouts()));
     if (!tunnel) return;
     story += "tunnel to " + tunnel->endpoint.text() + "\n";
@@ -169,7 +169,7 @@ struct Server {
   size_t settled = std::string::npos;
   std::string sent;
   Flag draining;
-  Handler handler = [this](ClientStream& client, Request request, std::optional<Refusal> fault) {
+  Handler handler = [this](ClientStream& client, Request& request, std::optional<Refusal> fault) {
     return handle(client, std::move(request), std::move(fault));
   };
 };

@@ -38,7 +38,7 @@ void model_request(std::string_view input) {
       path.starts_with('/') ? model_apis().call_in_any_reading(path) : nullptr;
   if (!call) return;
   model_in_path(*call, path);
-  const Result<ModelRequest> request = read_model_request(*call, std::string(body));
+  const Result<ModelRequest> request = read_model_request(*call, body);
   if (!request) return;
   require(!call->has_output || request->most.output > 0, "a call may always write something");
   if (!request->with_usage) return;

@@ -93,9 +93,9 @@ TEST_CASE("messages parse alike wherever they are split") {
       input.append(std::string_view(wire).substr(at, step));
       for (bool moved = true; moved;) {
         if (parser.is_done()) {
-          const auto read = must(parser.head(input, Http1Parser::Expect::request));
-          if ((moved = read.has_value()))
-            seen += read->method + std::to_string(read->headers.size());
+          Http1Head read;
+          moved = must(parser.head(input, Http1Parser::Expect::request, read));
+          if (moved) seen += read.method + std::to_string(read.headers.size());
           continue;
         }
         const BodyChunk chunk = must(parser.body(input));

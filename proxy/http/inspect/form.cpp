@@ -30,7 +30,7 @@ std::optional<std::string_view> form_boundary(const Headers& headers) {
   const std::string& type = *find_header(headers, "content-type");
   std::optional<std::string_view> boundary;
   for (const std::string_view parameter : split(type, ';')) {
-    if (!contains(lower(parameter), "boundary")) continue;
+    if (!icontains(parameter, "boundary")) continue;
     if (boundary) return std::nullopt;
     boundary = plain_parameter(parameter, "boundary=", "'+_-./:=");
     if (!boundary) return std::nullopt;
@@ -63,7 +63,7 @@ std::optional<std::string_view> name_in_part_head(std::string_view head) {
       name = name_in_disposition(value);
       if (!name) return std::nullopt;
     } else if (header == "content-type") {
-      if (contains(lower(value), "multipart") || !is_in_utf8({{header, std::string(value)}}))
+      if (icontains(value, "multipart") || !is_in_utf8({{header, std::string(value)}}))
         return std::nullopt;
     } else if (header == "content-transfer-encoding") {
       if (!matches_any({"binary", "8bit", "7bit"}, lower(value))) return std::nullopt;

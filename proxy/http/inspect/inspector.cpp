@@ -29,11 +29,12 @@ Async<std::optional<Refusal>> check_provider_tools(Inspection& in) {
   const Request& request = in.held.request;
   const ProviderCheck check(in.task, *in.plan.provider);
   if (auto refusal = check.check_head(in.task, request, in.methods)) co_return refusal;
-  if (request.websocket) in.check_message = std::bind_front(&ProviderCheck::check_json, check);
+  if (request.websocket)
+    in.check_message = [check](std::string_view message) { return check.check_json(message); };
   if (check.is_upload(request)) co_return std::nullopt;
-  HeldRequest::Check read = [check](const Headers& headers,
-                                    const std::optional<std::string>& body) {
-    return body ? check.check_body(headers, *body)
+  HeldRequest::Check read = [check, then = in.read_json](const Headers& headers,
+                                                         const std::optional<std::string>& body) {
+    return body ? check.check_body(headers, *body, then)
                 : check.unreadable("the body is larger than 64MiB");
   };
   co_return co_await in.held.check_body(max_inspected_body, Reason::provider_tool_denied,

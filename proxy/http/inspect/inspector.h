@@ -34,7 +34,9 @@ struct Inspection {
   ConcurrencyLimit& questions;
 
   // Makes another request for the agent. It passes the rules and the inspectors after this one.
-  std::function<Async<>(Request, ClientStream&)> fetch = {};
+  std::function<Async<>(Request&, ClientStream&)> fetch = {};
+  // For an inspector to call with the body, if it has parsed it and found no fault.
+  JsonReader read_json = {};
   // If an inspector sets this, each message of a WebSocket must pass it.
   CheckedMessages::Check check_message = {};
 };

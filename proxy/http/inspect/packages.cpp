@@ -172,7 +172,8 @@ Async<std::optional<Refusal>> PackageCheck::answer(std::string body) {
 
 Async<std::optional<Refusal>> PackageCheck::answer_with_listing(PackageAsk ask) {
   const std::string& name = ask.names[0];
-  co_await in_.fetch(listing_request(name), fetched_);
+  Request listing_call = listing_request(name);
+  co_await in_.fetch(listing_call, fetched_);
   if (auto failure = fetched_.failure()) co_return failure;
   // A redirection or an error has no versions to hide.
   if (fetched_.head.status >= 300) co_return co_await answer(fetched_.body.joined());
@@ -195,10 +196,11 @@ Async<std::optional<Refusal>> PackageCheck::answer_with_listing(PackageAsk ask) 
 
 Async<std::optional<Refusal>> PackageCheck::check_release(PackageAsk ask) {
   const std::string& name = ask.names[0];
+  Request listing_call = listing_request(name);
   std::optional<time_t> date =
-      in_.release_dates.find(listing_request(name).url.without_query(), ask.release);
+      in_.release_dates.find(listing_call.url.without_query(), ask.release);
   if (!date) {
-    co_await in_.fetch(listing_request(name), fetched_);
+    co_await in_.fetch(listing_call, fetched_);
     if (auto failure = fetched_.failure()) co_return failure;
     // The client may have a password to try, or a refusal of ours to show.
     if (fetched_.head.status >= 400) co_return co_await answer(fetched_.body.joined());

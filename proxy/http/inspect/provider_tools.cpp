@@ -50,6 +50,13 @@ bool starts_as_json(std::string_view text) {
   return first != std::string_view::npos && (text[first] == '{' || text[first] == '[');
 }
 
+// A quick test that most names fail.
+bool may_match(std::string_view pattern, std::string_view name) {
+  return pattern.empty() || name.empty() ||
+         ((pattern.front() == '*' || pattern.front() == name.front()) &&
+          (pattern.back() == '*' || pattern.back() == name.back()));
+}
+
 // What a form's field stands for: a[0][b] is {"a": {"b": value}}, since lists do not count.
 json::value nested_under(std::string_view name, json::value value) {
   std::string dotted(name);
@@ -106,6 +113,7 @@ class ProviderCheck::Walk {
 
   bool is_at(const ProviderGuard::Field& field) const {
     auto step = steps_.rbegin();
+    if (step != steps_.rend() && !may_match(field.back(), step->name)) return false;
     for (auto name = field.rbegin(); name != field.rend(); ++name, ++step) {
       if (step == steps_.rend()) return *name == "$";
       if (*name == "$" || !matches_wildcard(*name, step->name)) return false;
@@ -229,19 +237,22 @@ std::optional<Refusal> ProviderCheck::check_form(const Headers& headers,
   return std::nullopt;
 }
 
-std::optional<Refusal> ProviderCheck::check_body(const Headers& headers,
-                                                 std::string_view body) const {
+std::optional<Refusal> ProviderCheck::check_body(const Headers& headers, std::string_view body,
+                                                 const JsonReader& then) const {
   if (body.empty()) return std::nullopt;
   if (is_form(headers)) return check_form(headers, body);
   if (!is_in_utf8(headers)) return unreadable("the body is not in UTF-8");
-  return check_json(body);
+  return check_json(body, then);
 }
 
-std::optional<Refusal> ProviderCheck::check_json(std::string_view text) const {
+std::optional<Refusal> ProviderCheck::check_json(std::string_view text,
+                                                 const JsonReader& then) const {
   if (text.empty()) return std::nullopt;
-  const Result<json::value> value = parse_strict_json(text);
+  Result<json::value> value = parse_strict_json(text);
   if (!value) return unreadable("the body " + value.error().message);
-  return Walk(*this).visit(*value);
+  std::optional<Refusal> refusal = Walk(*this).visit(*value);
+  if (!refusal && then) then(*value, text);
+  return refusal;
 }
 
 }  // namespace keymoat::inline proxy

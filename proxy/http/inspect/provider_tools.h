@@ -2,8 +2,8 @@
 // those that use an endpoint or a tool which is not known to do neither.
 #pragma once
 
-#include "net/http/http.h"
 #include "policy/policy.h"
+#include "proxy/http/held_request.h"
 
 namespace keymoat::inline proxy {
 
@@ -17,8 +17,10 @@ class ProviderCheck {
   std::optional<Refusal> check_head(const Task& task, const Request& request,
                                     const Strings& methods) const;
   bool is_upload(const Request& request) const;
-  std::optional<Refusal> check_body(const Headers& headers, std::string_view body) const;
-  std::optional<Refusal> check_json(std::string_view text) const;
+  // `then` gets JSON that has passed.
+  std::optional<Refusal> check_body(const Headers& headers, std::string_view body,
+                                    const JsonReader& then = {}) const;
+  std::optional<Refusal> check_json(std::string_view text, const JsonReader& then = {}) const;
   Refusal unreadable(const std::string& why) const;
 
  private:

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "proxy/keys/scrub/delta_body.h"
+#include "proxy/keys/scrub/head_scrub.h"
 #include "proxy/keys/scrub/masked_keys.h"
 #include "proxy/keys/scrub/rpc_messages.h"
 #include "proxy/keys/scrub/searched_body.h"
@@ -10,16 +11,9 @@
 namespace keymoat::inline proxy {
 namespace {
 
-void scrub_headers(Headers& headers, const SecretMatcher& matcher, Hits& hits) {
-  for (Header& header : headers) {
-    matcher.overwrite(header.name, hits);
-    matcher.overwrite(header.value, hits);
-  }
-}
-
 bool has_type(const Response& response, std::string_view part) {
   const std::string* type = find_header(response.headers, "content-type");
-  return type && contains(lower(*type), part);
+  return type && icontains(*type, part);
 }
 
 class ScrubbedTrailers final : public BodyFilter {
@@ -29,7 +23,7 @@ class ScrubbedTrailers final : public BodyFilter {
 
   Result<BodyChunk> take() override {
     Result<BodyChunk> chunk = inner().take();
-    if (chunk && chunk->last) scrub_headers(trailers(), matcher_, hits_);
+    if (chunk && chunk->last) overwrite_head({}, trailers(), matcher_, hits_);
     return chunk;
   }
 
@@ -93,9 +87,8 @@ void ResponseScrub::prepare(Request& request) {
   const bool wants_part = find_header(request.headers, "range") != nullptr;
   for (Header& header : request.headers) {
     if (iequals(header.name, "accept-encoding")) {
-      header.value = !wants_part && contains(lower(header.value), "gzip") ? "gzip" : "identity";
-    } else if (iequals(header.name, "grpc-accept-encoding") ||
-               iequals(header.name, "connect-accept-encoding")) {
+      header.value = !wants_part && icontains(header.value, "gzip") ? "gzip" : "identity";
+    } else if (is_any_of(header.name, "grpc-accept-encoding", "connect-accept-encoding")) {
       header.value = "identity";
     }
   }
@@ -108,6 +101,7 @@ bool ResponseScrub::needs_large_decoder(const Response& response) {
 
 template <class Filter, class... Arguments>
 Filter& ResponseScrub::add(Arguments&&... arguments) {
+  filters_.reserve(4);
   filters_.push_back(std::make_unique<Filter>(std::forward<Arguments>(arguments)...));
   return static_cast<Filter&>(*filters_.back());
 }
@@ -122,14 +116,12 @@ bool ResponseScrub::may_quote_key(const Response& response) const {
 }
 
 void ResponseScrub::scrub_head(Response& response) {
-  matcher_.overwrite(response.phrase, hits_);
   // To accept a subprotocol is to repeat it, which is worth no alert.
-  for (Header& header : response.headers) {
-    Hits expected;
+  for (Hits expected; Header & header : response.headers) {
     if (response.status == 101 && iequals(header.name, "sec-websocket-protocol"))
       matcher_.overwrite(header.value, expected);
   }
-  scrub_headers(response.headers, matcher_, hits_);
+  overwrite_head({&response.phrase}, response.headers, matcher_, hits_);
   if (!may_quote_key(response)) return;
   overwrite_masked_keys(response.phrase, matcher_, terms_.fake_sent);
   for (Header& header : response.headers)
@@ -146,9 +138,9 @@ bool ResponseScrub::wants_preview(const Response& response) const {
 }
 
 std::optional<Refusal> ResponseScrub::find_unreadable(const Response& response) const {
-  for (const char* name : {"grpc-encoding", "connect-content-encoding"}) {
-    const std::string* encoding = find_header(response.headers, name);
-    if (encoding && !iequals(*encoding, "identity")) return unscannable("compressed RPC messages");
+  for (const auto& [name, value, is_secret] : response.headers) {
+    if (is_any_of(name, "grpc-encoding", "connect-content-encoding") && !iequals(value, "identity"))
+      return unscannable("compressed RPC messages");
   }
   const Strings encodings = encodings_of(response.headers);
   if (encodings.empty()) return std::nullopt;

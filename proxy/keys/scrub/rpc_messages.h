@@ -12,9 +12,11 @@ namespace keymoat::inline proxy {
 
 inline bool carries_rpc_messages(const Headers& headers) {
   const std::string* header = find_header(headers, "content-type");
-  const std::string type = header ? lower(*header) : "";
-  return type.starts_with("application/connect+") ||
-         (type.starts_with("application/grpc") && !contains(type, "web-text"));
+  const auto starts_with = [&](std::string_view start) {
+    return header && iequals(std::string_view(*header).substr(0, start.size()), start);
+  };
+  return starts_with("application/connect+") ||
+         (starts_with("application/grpc") && !icontains(*header, "web-text"));
 }
 
 class RpcMessages {

@@ -257,6 +257,11 @@ void SecretMatcher::overwrite(std::string& whole, Hits& hits) const {
   if (next_) next_->overwrite(whole, hits);
 }
 
+bool SecretMatcher::finds_any(std::string_view whole) const {
+  refresh();
+  return !find(whole, whole.size()).empty() || (next_ && next_->finds_any(whole));
+}
+
 // How far back an unfinished key could start. Escapes and line breaks make a key longer.
 size_t SecretMatcher::earliest_unfinished(std::string_view text) const {
   const size_t reach = (longest_ + 1) * widest_escape * widest_escape;

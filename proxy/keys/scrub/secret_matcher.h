@@ -54,6 +54,7 @@ class SecretMatcher {
   // `next`, and do not refresh.
   virtual std::vector<Match> find(std::string_view text, size_t stop) const;
   void overwrite(std::string& whole, Hits& hits) const;
+  bool finds_any(std::string_view whole) const;
 
   // Where the tail starts that more bytes could turn into a key; the size if there is none.
   struct Tail {
