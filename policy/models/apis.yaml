@@ -82,6 +82,8 @@ request:
   usual_tiers: [auto, default, standard, standard_only, flex, ""]
 
 reply:
+  # The name of every count has this in it. Once the model is known, other events are not parsed.
+  mark: ken
   wrappers: [message, response, interaction, x_groq]
   model: [model, modelVersion]
   input: [usage.prompt_tokens, usage.input_tokens, usage.inputTokens, usage.total_input_tokens,

@@ -49,6 +49,7 @@ ModelApis read_model_apis(const Value& root) {
                          "cache_read",  "cache_write", "long_cache_write",  "output",
                          "more_output", "step_input",  "step_output",       "total",
                          "model"};
+  apis.reply_mark = root["reply"]["mark"].text().value_or("");
   const Strings wrappers = texts_in(root["reply"]["wrappers"]);
   for (size_t kind = 0; kind < kinds.size(); ++kind) {
     for (const std::string& path : texts_in(root["reply"][kinds[kind]])) {

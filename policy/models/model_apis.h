@@ -50,6 +50,7 @@ struct ModelApis {
   Strings references;
   Strings tiers;
   Strings usual_tiers;
+  std::string reply_mark;
   std::unordered_map<std::string, Field> reply_fields;  // by path, with dots
 };
 

@@ -130,9 +130,8 @@ struct UsageReader::JsonReader {
 UsageReader::UsageReader(const Headers& headers) : json_(std::make_unique<JsonReader>()) {
   UsageHandler& handler = json_->parser.handler();
   for (const auto& [name, value, is_secret] : headers) {
-    if (iequals(name, "content-type") && contains(lower(value), "event-stream"))
-      format_ = Format::events;
-    if (iequals(name, "content-type") && contains(lower(value), "amazon.eventstream"))
+    if (iequals(name, "content-type") && icontains(value, "event-stream")) format_ = Format::events;
+    if (iequals(name, "content-type") && icontains(value, "amazon.eventstream"))
       format_ = Format::aws_events;
     const auto field = handler.fields.find(lower(name));
     if (field != handler.fields.end() && field->second != ReplyField::model && parse_number(value))
@@ -151,9 +150,15 @@ void UsageReader::push(std::string_view data) {
 // Providers put a whole document on each line of data.
 void UsageReader::push_events(std::string_view data) {
   constexpr std::string_view start = "data:";
+  const std::string_view mark = model_apis().reply_mark;
   while (!data.empty()) {
     const size_t end = data.find('\n');
     std::string_view line = data.substr(0, end);
+    if (end != std::string_view::npos && pending_.empty() && !model().empty() &&
+        !contains(line, mark)) {
+      data.remove_prefix(end + 1);
+      continue;
+    }
     const size_t wanted = std::min(line.size(), start.size() - pending_.size());
     pending_.append(line.substr(0, wanted));
     if (pending_ == start) json_->push(line.substr(wanted));

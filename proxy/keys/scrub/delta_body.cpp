@@ -1,21 +1,18 @@
 #include "proxy/keys/scrub/delta_body.h"
 
-#include <cstring>
 #include <utility>
 
 namespace keymoat::inline proxy {
 namespace {
 
 // In the events of Anthropic, OpenAI and Gemini, and of the servers that follow them.
-constexpr std::string_view delta_signs[] = {"\"delta\"", "\"choices\"", "\"candidates\""};
-constexpr std::string_view text_fields[] = {"text",         "content",          "delta",
-                                            "partial_json", "arguments",        "thinking",
-                                            "reasoning",    "reasoning_content"};
+bool is_sign_of_delta(std::string_view word) {
+  return is_any_of(word, "delta", "choices", "candidates");
+}
 
-bool is_delta(std::string_view line) {
-  return std::any_of(std::begin(delta_signs), std::end(delta_signs), [&](std::string_view sign) {
-    return ::memmem(line.data(), line.size(), sign.data(), sign.size());
-  });
+bool is_text_field(std::string_view name) {
+  return is_any_of(name, "text", "content", "delta", "partial_json", "arguments", "thinking",
+                   "reasoning", "reasoning_content");
 }
 
 // A lone CR ends a line too.
@@ -43,10 +40,11 @@ Result<BodyChunk> DeltaBody::take() {
   held_ += chunk->data;
   for (; (end = line_end(held_, end)) != std::string::npos; line_start_ = ++end)
     read_line(line_start_, end);
+  scrub_text(false);
   const size_t waiting = held_.size() - (gaps_.empty() ? line_start_ : gaps_.front().at);
   if (chunk->last || waiting > max_held) {
     read_line(std::exchange(line_start_, held_.size()), held_.size());
-    fill_gaps(text_.push("", true));
+    scrub_text(true);
   }
   released_ = gaps_.empty() ? line_start_ : gaps_.front().at;
   return BodyChunk{std::string_view(held_).substr(0, released_), chunk->last};
@@ -55,28 +53,35 @@ Result<BodyChunk> DeltaBody::take() {
 void DeltaBody::read_line(size_t start, size_t end) {
   const std::string_view line = std::string_view(held_).substr(start, end - start);
   if (!line.starts_with("data:")) return;
-  if (!is_delta(line)) {
-    // Any other event ends the text, unless it only keeps the connection open.
-    if (!contains(line, "\"ping\"")) fill_gaps(text_.push("", true));
-    return;
-  }
+  const size_t earlier_gaps = gaps_.size();
+  const size_t earlier_text = unscrubbed_.size();
+  bool is_delta = false;
   std::string_view name;
   for (size_t at = 0, after_name = 0; at < line.size(); ++at) {
     if (line[at] != '"') continue;
     const size_t close = closing_quote(line, at + 1);
     const std::string_view value = line.substr(at + 1, close - at - 1);
-    if (!value.empty() && listed(text_fields, name) &&
+    is_delta = is_delta || is_sign_of_delta(value);
+    if (!value.empty() && is_text_field(name) &&
         trim(line.substr(after_name, at - after_name)) == ":") {
       gaps_.push_back({start + at + 1, value.size()});
-      fill_gaps(text_.push(std::string(value), false));
+      unscrubbed_.append(value);
     }
     name = value;
     after_name = close + 1;
     at = close;
   }
+  if (is_delta) return;
+  gaps_.resize(earlier_gaps);
+  unscrubbed_.truncate(earlier_text);
+  // Any other event ends the text, unless it only keeps the connection open.
+  if (!contains(line, "\"ping\"")) scrub_text(true);
 }
 
-void DeltaBody::fill_gaps(std::string_view text) {
+void DeltaBody::scrub_text(bool last) {
+  if (unscrubbed_.empty() && !last) return;
+  std::string_view text = text_.push(unscrubbed_.view(), last);
+  unscrubbed_.consume(unscrubbed_.size());
   while (!text.empty()) {
     Gap& gap = gaps_.front();
     const size_t size = text.copy(&held_[gap.at], gap.size);

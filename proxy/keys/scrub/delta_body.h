@@ -17,16 +17,17 @@ class DeltaBody final : public BodyFilter {
   Result<BodyChunk> take() override;
 
  private:
-  // Bytes of `held_` that the scrubber has taken and not yet given back.
+  // Bytes of `held_` that are text, and that the scrubber has not yet given back.
   struct Gap {
     size_t at;
     size_t size;
   };
 
   void read_line(size_t start, size_t end);
-  void fill_gaps(std::string_view text);
+  void scrub_text(bool last);
 
   Scrubber text_;
+  Buffer unscrubbed_;  // the text of the newest gaps
   std::string held_;
   size_t released_ = 0;    // of `held_`, by the last `take`
   size_t line_start_ = 0;  // of the first line that has not been read
