@@ -73,6 +73,7 @@ class FolderScanner {
                                 : DTTOIF(item.d_type);
         if (S_ISDIR(type)) listing.folders.emplace_back(name);
         if (S_ISSOCK(type)) listing.sockets.emplace_back(name);
+        if (S_ISFIFO(type)) listing.pipes.emplace_back(name);
       }
     }
   }

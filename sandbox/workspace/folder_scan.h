@@ -24,6 +24,7 @@ struct FolderListing {
   size_t file_count = 0;
   Strings folders;
   Strings sockets;
+  Strings pipes;
   Strings names;  // those that pass the filter, folders included
 };
 

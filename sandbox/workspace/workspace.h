@@ -34,7 +34,7 @@ class Workspace {
   void choose_roots();
   Triggers survey_files();
   const FolderScan& scan_of(const std::string& root, const std::string& skipped = "");
-  void hide_served_sockets();
+  void hide_sockets_and_pipes();
   void survey_git(GitSurvey& git, const Triggers& triggers);
   void add_views(GitSurvey& git);
   void add_config_copy(const std::string& config);

@@ -71,7 +71,7 @@ const Survey& Workspace::survey(const std::function<KeyReplacer()>& receive_keys
   if (!request_.workspace.empty()) survey_git(git, triggers);
   if (request_.has_keys) hidden_.use_keys(receive_keys());
   hidden_.add_to(survey_, find_key_copies(), repositories_);
-  hide_served_sockets();
+  hide_sockets_and_pipes();
   if (!request_.workspace.empty()) add_views(git);
   if (!request_.overlay_store.empty()) {
     note_indexes_for_overlay(triggers);
@@ -134,15 +134,21 @@ const FolderScan& Workspace::scan_of(const std::string& root, const std::string&
   return other_scans_[root];
 }
 
-// A server's socket leads out of the sandbox. One that was left behind stays, so that a server
-// inside can replace it. A guest's kernel cannot reach either.
-void Workspace::hide_served_sockets() {
-  if (request_.has_guest || (request_.has_landlock && LandlockRules::can_close_sockets())) return;
+// A server's socket or named pipe leads out of the sandbox. A socket that was left behind stays, so
+// that a server inside can replace it. Whether a pipe has a reader cannot be told without waking
+// that reader. A guest's kernel can reach neither.
+void Workspace::hide_sockets_and_pipes() {
+  if (request_.has_guest) return;
+  const bool are_sockets_closed = request_.has_landlock && LandlockRules::can_close_sockets();
+  const auto hide = [&](const std::string& path) {
+    if (!listed(request_.shown, path) && !listed(survey_.hidden, path))
+      survey_.hidden.push_back(path);
+  };
   for (const auto& [root, scan] : hiding_scans_) {
     for (const auto& [folder, listing] : scan->listings) {
+      for (const std::string& name : listing.pipes) hide(folder + "/" + name);
       for (const std::string& name : listing.sockets) {
-        const std::string path = folder + "/" + name;
-        if (!listed(request_.shown, path) && is_served_socket(path)) survey_.hidden.push_back(path);
+        if (!are_sockets_closed && is_served_socket(folder + "/" + name)) hide(folder + "/" + name);
       }
     }
   }

@@ -141,6 +141,23 @@ def test_a_hosts_socket_in_the_workspace_is_out_of_reach(world, landlock, kind):
             assert world.python(code).split() == ["True", "True"]
 
 
+@pytest.mark.parametrize("mode", ["write", "read"])
+def test_a_hosts_named_pipe_in_the_workspace_is_out_of_reach(world, mode):
+    world.sandbox["workspace"] = mode
+    (world.workspace / "supervise").mkdir()
+    pipe = world.workspace / "supervise/control"
+    os.mkfifo(pipe)
+    pipe.chmod(0o666)
+    own = "mkfifo /tmp/own; echo own > /tmp/own & cat /tmp/own"
+    script = f"{own}; echo order > supervise/control && echo sent; true"
+    with open(os.open(pipe, os.O_RDWR | os.O_NONBLOCK), "rb", buffering=0) as host:
+        assert world.output(script).split() == ["own"]
+        assert host.read() is None and pipe.is_fifo()
+        world.sandbox["write"] = [str(pipe)]
+        assert world.output(script).split() == ["own", "sent"]
+        assert host.read() == b"order\n"
+
+
 def test_a_link_in_the_kept_home_cannot_move_the_workspace(world):
     app = world.write(world.home / "proj/app/.env", "private").parent
     world.sandbox["home"] = "kept"
