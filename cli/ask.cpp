@@ -3,6 +3,8 @@
 #include <termios.h>
 #include <unistd.h>
 
+#include <set>
+
 #include "base/diagnostics.h"
 #include "base/encoding.h"
 #include "base/folders.h"
@@ -19,6 +21,7 @@ struct Waiting {
 };
 
 std::vector<Waiting> find_waiting(const ControlFlags& flags) {
+  static std::set<std::string> silent;  // each is named once
   std::vector<Waiting> found;
   const auto add_from = [&](const std::string& socket) {
     const json::object answer = ask_server(socket, "GET", "/v1/asks", {}, run_patience);
@@ -29,7 +32,10 @@ std::vector<Waiting> find_waiting(const ControlFlags& flags) {
     try {
       add_from(socket);
     } catch (const Failure& failure) {
-      debug(failure.what());  // it is suspended, or has just ended
+      debug(failure.what());
+      if (path_exists(socket) && silent.insert(socket).second)
+        warn("the run " + std::string(file_name(socket)) +
+             " does not answer, so its requests are left out; it may be suspended");
     }
   }
   return found;

@@ -6,6 +6,7 @@ import os
 import pty
 import re
 import select
+import signal
 from contextlib import suppress
 
 import pytest
@@ -337,11 +338,27 @@ def test_hostile_text_stays_text_in_the_list(server):
     assert call.verdict() == "200"
 
 
+def test_a_run_that_does_not_answer_is_named(world, origin):
+    run = world.start(f"{CURL} {API}/b/held")
+    (ask,) = listed(world)
+    wait_until(lambda: "does not answer" not in world.keymoat("ask", "list").stderr)
+    run.send_signal(signal.SIGSTOP)
+    try:
+        result = world.keymoat("ask", "list")
+    finally:
+        run.send_signal(signal.SIGCONT)
+    assert ask["id"] not in result.stdout and f"{ask['run']} does not answer" in result.stderr
+    assert listed(world) == [ask]
+    assert world.keymoat("ask", "deny", ask["id"]).returncode == 0
+    assert run.wait(30) == 0 and not origin.requests
+
+
 def test_the_sandbox_can_neither_answer_nor_draw_the_prompt(world, origin):
     world.sandbox["read"] = [str(world.folder), str(world.program.parent)]
     master, slave = pty.openpty()
     script = f"{CURL} {API}/b/held > verdict & read line < orders; sh -c \"$line\" > tried 2>&1;"
     os.mkfifo(world.workspace / "orders")
+    world.sandbox["write"] = [str(world.workspace / "orders")]
     run = world.start(script + "touch done; wait", stdin=slave, stdout=slave, stderr=slave)
     (ask,) = listed(world)
     (socket,) = [path for path in world.home.rglob("*") if path.is_socket()]
