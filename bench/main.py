@@ -11,6 +11,7 @@ import audit_set
 import clone
 import compare
 import gates
+import idle
 import isolates
 import isolation
 import judge
@@ -148,7 +149,7 @@ def start(rig: Rig) -> None:
 
 BENCHMARKS: dict[str, Callable[[Rig], None]] = {
     "rules": many_rules,
-    "idle": serve.idle,
+    "idle": idle.measure,
     "judge": lambda rig: judge.report(rig, lambda: through_keymoat(rig, f"{WRK} -c16", SMALL)),
     "scrub": scrub,
     "upload": upload,

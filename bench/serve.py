@@ -6,7 +6,6 @@ import http.client
 import json
 import os
 import re
-import resource
 import signal
 import socket
 import ssl
@@ -180,27 +179,6 @@ def sandboxes(rig: Rig, count: int = 200) -> None:
     with serving(rig, pooled={"sandbox": {"warm": 2}}) as server:
         warm = timed(lambda: server.create("pooled"), 30, pause=0.2)  # for the pool to fill again
     report("creating a sandbox", "milliseconds", f"cold {spread(cold)}; warm {spread(warm)}")
-
-
-def idle(rig: Rig, count: int = 10_000) -> None:
-    """Each connection has made one request through its tunnel."""
-    if not is_root("idle"):
-        return
-    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    with serving(rig, roomy={"quota": {"connections": 2 * count}}) as server:
-        at_rest = server.resident_mib()
-        grant = server.grant("roomy")
-        trust = grant.trust()
-        with contextlib.ExitStack() as stack:
-            sizes = []
-            for number in range(count + 1):
-                grant.fetch(stack.enter_context(contextlib.closing(grant.connection(trust))))
-                if number in (0, count):
-                    sizes.append(server.resident_mib())
-    each = 1024 * (sizes[1] - sizes[0]) / count
-    report("a server at rest", "MiB resident; target under 15", f"{at_rest:.1f}")
-    report(f"{count} idle connections", "KiB each; target at most 16", f"{each:.1f}")
 
 
 def grants(rig: Rig, count: int = 10_000) -> None:
