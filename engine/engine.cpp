@@ -1,5 +1,7 @@
 #include "engine/engine.h"
 
+#include <malloc.h>
+
 #include "audit/log_files.h"
 #include "base/diagnostics.h"
 #include "base/folders.h"
@@ -110,6 +112,8 @@ void Engine::record_and_mask_keys() {
 }
 
 void Engine::start_workers(size_t threads) {
+  // Otherwise each of a burst of pool threads leaves a heap of its own behind, up to eight a core.
+  ::mallopt(M_ARENA_MAX, static_cast<int>(threads + 2));
   log_.run_rotation = [](const std::function<void()>& work) {
     try {
       submit(ThreadPool::files, work);

@@ -13,7 +13,7 @@ namespace {
 
 // Slowly, since this work is outside the sandbox's caps.
 Async<> discard_output(Fd output) {
-  thread_local std::array<char, 16 * kib> dropped;
+  static std::array<char, 16 * kib> dropped;  // sessions live on one thread
   for (FdWatcher watch(output.get());; co_await Sleep(Duration(50))) {
     co_await watch.readable();
     const ssize_t count = ::read(output.get(), dropped.data(), dropped.size());

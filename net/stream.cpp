@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <netinet/in.h>
 
-#include <array>
 #include <cerrno>
 
 #include "base/tcp.h"
@@ -42,13 +41,14 @@ bool Stream::is_quiet(bool ask_kernel) {
 ReadResult Socket::receive() {
   if (ended_) return *ended_;
   if (!watch_.may_read()) return ReadResult::again;
-  // Allocating a whole block for each small message costs more than copying the message.
-  thread_local std::array<char, block> landing;
+  // Allocating a whole block for each small message costs more than copying the message. This one
+  // is on the heap, since each new thread would have to clear it otherwise.
+  thread_local const auto landing = std::make_unique_for_overwrite<char[]>(block);
   const bool direct = in_bulk_;
-  const ssize_t count = ::recv(fd_.get(), direct ? input_.prepare(block).data() : landing.data(),
-                               block, MSG_DONTWAIT);
+  const ssize_t count =
+      ::recv(fd_.get(), direct ? input_.prepare(block).data() : landing.get(), block, MSG_DONTWAIT);
   if (count > 0) {
-    direct ? input_.commit(count) : input_.append(std::string_view(landing.data(), count));
+    direct ? input_.commit(count) : input_.append(std::string_view(landing.get(), count));
     in_bulk_ = count > static_cast<ssize_t>(block / 8);
     if (count < static_cast<ssize_t>(block)) watch_.drained();
     return ReadResult::data;

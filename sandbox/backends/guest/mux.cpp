@@ -21,8 +21,6 @@ constexpr size_t max_held_of_guest = 256 * kib;
 // In an `end` frame, so that a connection which was cut does not look complete.
 constexpr std::string_view reset_mark = "reset";
 
-thread_local std::array<char, 64 * kib> read_buffer;
-
 uint32_t number_in(std::string_view bytes) {
   uint32_t number = 0;
   bytes.copy(reinterpret_cast<char*>(&number), sizeof number);
@@ -143,6 +141,7 @@ void Mux::take(const Frame& frame) {
 
 // Whether there was anything to read.
 bool Mux::read(uint32_t number, Stream& stream) {
+  std::array<char, 64 * kib> read_buffer;
   const ssize_t count =
       ::read(stream.fd.get(), read_buffer.data(), std::min(read_buffer.size(), stream.room));
   if (count > 0) {
@@ -215,6 +214,7 @@ bool Mux::turn(std::vector<pollfd>& others, int milliseconds) {
     write(number, stream);
   }
   if (!has_input) return true;
+  std::array<char, 64 * kib> read_buffer;
   const ssize_t count = ::read(channel_.get(), read_buffer.data(), read_buffer.size());
   if (count > 0) take_input({read_buffer.data(), static_cast<size_t>(count)});
   return count > 0 || (count < 0 && (errno == EAGAIN || errno == EINTR));
