@@ -103,6 +103,10 @@ struct UsageHandler {
   ReplyCounts counts;
 };
 
+bool may_hold_count(std::string_view event) {
+  return contains(event, model_apis().reply_mark) || contains(event, "\\u");
+}
+
 boost::json::parse_options reply_options() {
   boost::json::parse_options options;
   options.max_depth = 256;
@@ -150,12 +154,11 @@ void UsageReader::push(std::string_view data) {
 // Providers put a whole document on each line of data.
 void UsageReader::push_events(std::string_view data) {
   constexpr std::string_view start = "data:";
-  const std::string_view mark = model_apis().reply_mark;
   while (!data.empty()) {
     const size_t end = data.find('\n');
     std::string_view line = data.substr(0, end);
-    if (end != std::string_view::npos && pending_.empty() && !model().empty() &&
-        !contains(line, mark)) {
+    const bool is_whole = end != std::string_view::npos && pending_.empty();
+    if (is_whole && !model().empty() && !may_hold_count(line)) {
       data.remove_prefix(end + 1);
       continue;
     }

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "base/blocks.h"
+#include "base/buffer.h"
 #include "base/encoding.h"
 #include "base/prefix_filter.h"
 #include "model/upstream.h"
@@ -123,6 +124,8 @@ TEST_CASE("a block holds what was asked for, whichever thread returned it") {
   std::vector<std::pair<void*, size_t>> blocks;
   for (int round = 0; round < 2; ++round) {
     for (size_t size = 1; size < 5000; ++size) blocks.emplace_back(take_block(size), size);
+    for (size_t size = 16'300; size < 17'500; size += 5)
+      blocks.emplace_back(take_block(size), size);
     for (const auto& [block, size] : blocks) REQUIRE(::malloc_usable_size(block) >= size);
     const auto return_half = [&](size_t first) {
       for (size_t i = first; i < blocks.size(); i += 2) {
@@ -134,4 +137,25 @@ TEST_CASE("a block holds what was asked for, whichever thread returned it") {
     return_half(1);
     blocks.clear();
   }
+}
+
+TEST_CASE("a buffer keeps its bytes in order as it grows, is cut and is copied") {
+  Buffer buffer;
+  std::string expected;
+  for (size_t step = 0; step < 300; ++step) {
+    const std::string text(step * 7 % 500, static_cast<char>('a' + step % 26));
+    buffer.append(text, "|", Decimal(step));
+    expected += text + "|" + std::to_string(step);
+    const size_t taken = step % 50 == 0 ? expected.size() : expected.size() / 9;
+    buffer.consume(taken);
+    expected.erase(0, taken);
+    if (step % 7 == 0) {
+      expected.resize(expected.size() / 2);
+      buffer.truncate(expected.size());
+    }
+    if (step % 11 == 0) buffer = Buffer(buffer);
+    buffer.shrink();
+    REQUIRE(buffer.view() == expected);
+  }
+  CHECK(std::string_view(Decimal(UINT64_MAX)) == "18446744073709551615");
 }

@@ -108,6 +108,49 @@ TEST_CASE("messages parse alike wherever they are split") {
   }
 }
 
+TEST_CASE("a folded header is refused wherever the head is split") {
+  for (const std::string start : {"", " ", "\t"}) {
+    // The body may start with a blank.
+    const std::string wire =
+        "PUT / HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\nA: b\r\n" + start + "C: d\r\n\r\n ";
+    for (size_t split = 0; split < wire.size() - 1; ++split) {
+      Http1Parser parser;
+      Buffer input;
+      Http1Head head;
+      input.append(wire.substr(0, split));
+      Result<bool> read = parser.head(input, Http1Parser::Expect::request, head);
+      input.append(wire.substr(split));
+      if (read) read = parser.head(input, Http1Parser::Expect::request, head);
+      CAPTURE(start, split);
+      CHECK((read ? std::to_string(head.headers.size()) : read.error().message) ==
+            (start.empty() ? "4" : "a header is folded over two lines"));
+    }
+  }
+}
+
+TEST_CASE("a header that Connection names is dropped, wherever it stands") {
+  Headers headers = {{"X-First", "1"},        {"Connection", "keep-alive"},
+                     {"Keep-Alive", "max=1"}, {"CONNECTION", "x-first , close,X-LAST"},
+                     {"X-Kept", "2"},         {"x-last", "3"}};
+  remove_hop_headers(headers);
+  REQUIRE(headers.size() == 1);
+  CHECK(headers[0].name == "X-Kept");
+}
+
+TEST_CASE("work that is in step passes each stage together, and work that is alone does not wait") {
+  std::string order;
+  const auto work = [&](char name) -> Async<> {
+    order += name;
+    co_await InStep();
+    order += upper({&name, 1});
+  };
+  CHECK(work('a').start());
+  TaskGroup tasks;
+  for (const char name : {'b', 'c', 'd'}) tasks.spawn(work(name));
+  while (tasks.size() > 0) turn_loop();
+  CHECK(order == "aAbcdBCD");
+}
+
 TEST_CASE("an end that arrives together with the last data is still noticed") {
   auto [ours, theirs] = socket_pair();
   Socket socket(std::move(ours));

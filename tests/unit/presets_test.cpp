@@ -5,6 +5,7 @@
 #include "policy/decide.h"
 #include "policy/inspection_plan.h"
 #include "policy/load/load.h"
+#include "policy/models/model_apis.h"
 #include "proxy/http/inspect/graphql.h"
 #include "proxy/http/inspect/provider_tools.h"
 #include "tests/unit/catch.h"
@@ -218,3 +219,12 @@ TEST_CASE("every place in a request that could hold GraphQL is read") {
 }
 
 }  // namespace keymoat
+
+TEST_CASE("each count in a model's reply has the mark by which its event is found") {
+  const ModelApis& apis = model_apis();
+  REQUIRE_FALSE(apis.reply_mark.empty());
+  for (const auto& [path, field] : apis.reply_fields) {
+    CAPTURE(path);
+    CHECK((field == ModelApis::Field::model || contains(path, apis.reply_mark)));
+  }
+}

@@ -3,6 +3,7 @@
 #include "base/encoding.h"
 #include "proxy/keys/fake_key.h"
 #include "proxy/keys/leak_check.h"
+#include "proxy/keys/scrub/head_scrub.h"
 #include "proxy/keys/scrub/scrubber.h"
 #include "tests/unit/catch.h"
 
@@ -161,6 +162,40 @@ TEST_CASE("text that overlaps a key's beginning does not hide the key") {
   Hits hits;
   CHECK(in_pieces(key.matcher, "some-other-token-" + key.real, dice, hits) ==
         "ssss-sssss-sssss-sk-A" + key.fake.substr(4));
+}
+
+TEST_CASE("a key is overwritten in any part of a head, whatever the next part starts with") {
+  const std::string key =
+      "sk-Zq4mW8xT1vB6nR3kL9pD" + GENERATE(as<std::string>(), "a", "%", "%4", "\\");
+  const std::string next = GENERATE(as<std::string>(), "", "41", "1", "n", "u0041");
+  const Pair pair(key);
+  for (const std::string& spelt : {key, spell(key, "%.u"), to_base64("x" + key)}) {
+    std::string alone = spelt;
+    Hits hits;
+    pair.matcher.overwrite(alone, hits);
+    REQUIRE(alone != spelt);
+    for (size_t place = 0; place < 5; ++place) {
+      Strings texts(5, next);
+      texts[place] = spelt;
+      Headers headers = {{texts[1], texts[2]}, {texts[3], texts[4]}};
+      hits.clear();
+      overwrite_head({texts.data()}, headers, pair.matcher, hits);
+      Strings expected(5, next);
+      expected[place] = alone;
+      CHECK(Strings{texts[0], headers[0].name, headers[0].value, headers[1].name,
+                    headers[1].value} == expected);
+      CHECK(hits == Hits{0});
+    }
+  }
+}
+
+TEST_CASE("halves of a key in two headers are no key") {
+  const Pair pair("sk-Zq4mW8xT1vB6nR3kL9pD");
+  Headers headers = {{"a", pair.real.substr(0, 12)}, {pair.real.substr(12), "b"}};
+  Hits hits;
+  overwrite_head({}, headers, pair.matcher, hits);
+  CHECK(hits.empty());
+  CHECK(headers[0].value + headers[1].name == pair.real);
 }
 
 TEST_CASE("what the leak check holds back does not depend on the key") {
