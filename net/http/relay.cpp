@@ -6,8 +6,12 @@ Async<RelayEnd> relay(BodySource& from, BodySink& to, IdleTimer& idle, const Met
                       EditTrailers edit) {
   for (;;) {
     const Result<BodyChunk> chunk = from.take();
-    if (!chunk) co_return RelayEnd{RelayEnd::Kind::source_failed, chunk.error().message};
-    if (!meter(chunk->data.size())) co_return RelayEnd{RelayEnd::Kind::over_cap};
+    if (!chunk || !meter(chunk->data.size())) {
+      // The caller now cancels the other direction, which must first send what it has taken.
+      if (has_ready_work()) co_await Sleep(Duration(0));
+      if (chunk) co_return RelayEnd{RelayEnd::Kind::over_cap};
+      co_return RelayEnd{RelayEnd::Kind::source_failed, chunk.error().message};
+    }
     to.put(chunk->data);
     if (chunk->last && edit) edit(from.trailers());
     if (chunk->last) to.finish(from.trailers());

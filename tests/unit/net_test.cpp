@@ -4,8 +4,9 @@
 #include "base/process.h"
 #include "net/dial/dialer.h"
 #include "net/dial/resolver_files.h"
-#include "net/http/http1_parser.h"
+#include "net/http/http1_wire.h"
 #include "net/http/http2_session.h"
+#include "net/http/relay.h"
 #include "net/runtime/task_group.h"
 #include "net/runtime/threads.h"
 #include "tests/unit/catch.h"
@@ -149,6 +150,30 @@ TEST_CASE("work that is in step passes each stage together, and work that is alo
   for (const char name : {'b', 'c', 'd'}) tasks.spawn(work(name));
   while (tasks.size() > 0) turn_loop();
   CHECK(order == "aAbcdBCD");
+}
+
+TEST_CASE("a relay that fails lets the other direction send what it has taken") {
+  auto [origin, from_origin] = socket_pair();
+  auto [client, to_client] = socket_pair();
+  Http1Wire source(std::make_unique<Socket>(std::move(from_origin)));
+  Http1Wire sink(std::make_unique<Socket>(std::move(to_client)));
+  source.go_raw();
+  sink.go_raw();
+  source.stream().input().append("answer");
+  IdleTimer idle(std::chrono::hours(1));
+  const Meter any = [](size_t) { return true; };
+  const Meter none = [](size_t) { return false; };
+  const auto both = [&]() -> Async<RelayEnd> {
+    Async<RelayEnd> down = relay(source, sink, idle, any);
+    Async<RelayEnd> up = relay(sink, source, idle, none);
+    co_await FirstOf(down, up);
+    co_return up.result();
+  };
+  TaskGroup other_work;
+  other_work.spawn(pause_for(Duration(0)));
+  CHECK(run_loop(both()).kind == RelayEnd::Kind::over_cap);
+  sink.release();
+  CHECK(must(read_all(client.get(), kib)) == "answer");
 }
 
 TEST_CASE("an end that arrives together with the last data is still noticed") {
