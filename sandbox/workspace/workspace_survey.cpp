@@ -144,7 +144,9 @@ void Workspace::hide_sockets_and_pipes() {
     if (!listed(request_.shown, path) && !listed(survey_.hidden, path))
       survey_.hidden.push_back(path);
   };
-  for (const auto& [root, scan] : hiding_scans_) {
+  std::map<std::string, const FolderScan*> scans = hiding_scans_;
+  if (const std::string& git = survey_.git_folder; !git.empty()) scans[git] = &scan_of(git);
+  for (const auto& [root, scan] : scans) {
     for (const auto& [folder, listing] : scan->listings) {
       for (const std::string& name : listing.pipes) hide(folder + "/" + name);
       for (const std::string& name : listing.sockets) {

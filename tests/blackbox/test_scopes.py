@@ -158,6 +158,14 @@ def test_a_hosts_named_pipe_in_the_workspace_is_out_of_reach(world, mode):
         assert host.read() == b"order\n"
 
 
+def test_a_pipe_in_a_linked_worktrees_git_folder_is_hidden(world):
+    on_host(world, f"git init -q main; cd main; {COMMIT} --allow-empty -m a")
+    on_host(world, "cd main; git worktree add -q ../linked; mkfifo -m 666 .git/pipe; touch .git/file")
+    git = world.workspace / "main/.git"
+    script = f"test -p {git}/pipe || echo hidden; echo a > {git}/file && echo written"
+    assert world.output(script, cwd=world.workspace / "linked").split() == ["hidden", "written"]
+
+
 def test_a_link_in_the_kept_home_cannot_move_the_workspace(world):
     app = world.write(world.home / "proj/app/.env", "private").parent
     world.sandbox["home"] = "kept"
