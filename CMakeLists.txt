@@ -70,9 +70,14 @@ include(CheckPIESupported)
 check_pie_supported(LANGUAGES CXX)
 add_link_options(LINKER:-z,relro,-z,now,-z,noexecstack,--as-needed,--gc-sections)
 # These shorten each start, and each call of a library or use of a thread's own data.
-include(CheckLinkerFlag)
-check_linker_flag(CXX LINKER:-z,pack-relative-relocs,--fatal-warnings can_pack_relocations)
-add_link_options($<$<BOOL:${can_pack_relocations}>:LINKER:-z,pack-relative-relocs>)
+include(CheckCXXSourceRuns)
+set(CMAKE_REQUIRED_LINK_OPTIONS -pie LINKER:-z,pack-relative-relocs,--fatal-warnings)
+if(NOT CMAKE_CROSSCOMPILING)
+  # A linker may know the flag although the loader, before glibc 2.36, refuses its output.
+  check_cxx_source_runs("#include <cstdio>\nint main() { return std::fflush(stdout); }" can_run_packed)
+endif()
+unset(CMAKE_REQUIRED_LINK_OPTIONS)
+add_link_options($<$<BOOL:${can_run_packed}>:LINKER:-z,pack-relative-relocs>)
 add_compile_options(-fno-plt -ftls-model=initial-exec)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # g++ 12 reports these inside std::string and std::optional for correct code.
