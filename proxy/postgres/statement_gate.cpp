@@ -80,7 +80,7 @@ std::optional<Refusal> StatementGate::record(std::string key, std::string_view s
                    "free space where the audit log is kept"};
   if (key.empty()) return std::nullopt;
   admitted_bytes_ += key.size() + fields.json().size();
-  admitted_.emplace(std::move(key), Admitted{std::move(fields)});
+  admitted_.emplace(std::move(key), Admitted{fields});  // a copy, which is smaller
   return std::nullopt;
 }
 
