@@ -23,8 +23,9 @@ size_t line_end(std::string_view text, size_t from) {
 
 // Where the JSON string that starts at `at` has its closing quote.
 size_t closing_quote(std::string_view line, size_t at) {
-  while (at < line.size() && line[at] != '"') at += line[at] == '\\' ? 2 : 1;
-  return std::min(at, line.size());
+  for (bool is_escaped = false; at < line.size() && (is_escaped || line[at] != '"'); ++at)
+    is_escaped = !is_escaped && line[at] == '\\';
+  return at;
 }
 
 }  // namespace
