@@ -136,7 +136,11 @@ def mib_in(file: str, *fields: str) -> float:
 
 def proportional_mib(top: int) -> float:
     """Of a process and all its descendants. A page that N processes share counts 1/N each."""
-    return sum(mib_in(f"/proc/{pid}/smaps_rollup", "Pss") for pid in family(top))
+    total = 0.0
+    for pid in family(top):
+        with contextlib.suppress(ProcessLookupError):  # a guard with no workspace ends early
+            total += mib_in(f"/proc/{pid}/smaps_rollup", "Pss")
+    return total
 
 
 def kernel_mib() -> float:
