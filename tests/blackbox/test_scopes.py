@@ -160,7 +160,8 @@ def test_a_hosts_named_pipe_in_the_workspace_is_out_of_reach(world, mode):
 
 def test_a_pipe_in_a_linked_worktrees_git_folder_is_hidden(world):
     on_host(world, f"git init -q main; cd main; {COMMIT} --allow-empty -m a")
-    on_host(world, "cd main; git worktree add -q ../linked; mkfifo -m 666 .git/pipe; touch .git/file")
+    on_host(world, "cd main; git worktree add -q ../linked")
+    on_host(world, "cd main/.git; mkfifo -m 666 pipe; touch file")
     git = world.workspace / "main/.git"
     script = f"test -p {git}/pipe || echo hidden; echo a > {git}/file && echo written"
     assert world.output(script, cwd=world.workspace / "linked").split() == ["hidden", "written"]
