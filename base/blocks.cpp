@@ -93,7 +93,7 @@ void keep_on(size_t shelf, size_t size, void* block) {
   const size_t size = ::malloc_usable_size(block);
   const size_t steps = (size - extra) / step;
   if (size >= size_for(1) && size < largest) return keep_on(steps, size_for(steps), block);
-  if (size >= record_from && size == record_size) return keep_on(record_shelf, size, block);
+  if (block && size == record_size) return keep_on(record_shelf, size, block);
   std::free(block);
 }
 

@@ -3,6 +3,7 @@
 
 #include <list>
 #include <map>
+#include <tuple>
 
 #include "net/dial/dialer.h"
 #include "net/http/http.h"
@@ -33,7 +34,10 @@ class Pool {
   // Which connections can serve a request.
   struct Key {
     enum class Kind { tcp, tls, plain_http2 };
-    auto operator<=>(const Key&) const = default;
+    bool operator<(const Key& other) const {
+      return std::tie(kind, websocket, port, host) <
+             std::tie(other.kind, other.websocket, other.port, other.host);
+    }
 
     Kind kind;
     bool
