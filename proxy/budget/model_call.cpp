@@ -64,13 +64,6 @@ std::optional<uint64_t> ModelCall::cost_of(const Usage& usage,
   return price ? std::optional(price->cost_of(usage)) : std::nullopt;
 }
 
-bool only_reads(const Request& request, const Strings& methods) {
-  const auto is_harmless = [](std::string_view method) {
-    return method == "GET" || method == "HEAD" || method == "OPTIONS" || method == "DELETE";
-  };
-  return !request.websocket && std::ranges::all_of(methods, is_harmless);
-}
-
 JsonReader EarlyReading::reader() const {
   if (!api_) return {};
   return [api = api_, read = read_](boost::json::value& parsed, std::string_view text) {

@@ -25,9 +25,6 @@ struct ModelCall {
 // For a task with no budget, whose calls are only counted. Null if it is no call.
 std::shared_ptr<ModelCall> notice_model_call(const Grant& grant, const Request& request);
 
-// Whether it can spend nothing, whichever of `methods` a server takes it to have.
-bool only_reads(const Request& request, const Strings& methods);
-
 // Reads a call's body when the provider gate has parsed it, so that it is parsed only once.
 class EarlyReading {
  public:
@@ -53,8 +50,8 @@ struct BudgetedRequest {
   std::optional<Result<ModelRequest>> read_already = {};
 };
 
-// For a request that does more than read. Null if it is no call, and spends nothing that we know
-// of. It may wait for other calls to end.
+// For a request that does more than read or delete. Null if it is no call, and spends nothing that
+// we know of. It may wait for other calls to end.
 Async<OrRefusal<std::shared_ptr<ModelCall>>> admit_model_call(const Grant& grant,
                                                               BudgetedRequest& asked);
 

@@ -142,7 +142,7 @@ Async<std::optional<Refusal>> Exchange::pass_stages(Inspectors inspectors) {
     if (refusal || held_.is_answered()) co_return refusal;
     if (!context->grant->task().budget) {
       model_call_ = notice_model_call(*context->grant, request_);
-    } else if (!only_reads(request_, methods_)) {
+    } else if (!only_reads_or_deletes(request_, methods_)) {
       refusal = co_await check_budget(*context->grant);
       if (refusal) co_return refusal;
     }

@@ -12,10 +12,8 @@ constexpr Duration max_wait_for_token(1000);  // the same, for what may hold a t
 // An origin must not speak as keymoat, nor steer the client to a port that bypasses it.
 void remove_forbidden_headers(Headers& headers) {
   std::erase_if(headers, [](const Header& header) {
-    const std::string_view name = header.name;
-    return (name.size() >= 10 && lower(name[0]) == 'x' &&
-            iequals(name.substr(0, 10), "x-keymoat-")) ||
-           iequals(name, "alt-svc");
+    return iequals(std::string_view(header.name).substr(0, 10), "x-keymoat-") ||
+           iequals(header.name, "alt-svc");
   });
 }
 

@@ -40,4 +40,11 @@ OrRefusal<Strings> methods_meant(const Request& request) {
   return Refusal{Reason::malformed_request, "a method may be overridden once, by one word"};
 }
 
+bool only_reads_or_deletes(const Request& request, const Strings& methods) {
+  const auto is_harmless = [](std::string_view method) {
+    return method == "GET" || method == "HEAD" || method == "OPTIONS" || method == "DELETE";
+  };
+  return !request.websocket && std::ranges::all_of(methods, is_harmless);
+}
+
 }  // namespace keymoat::inline proxy

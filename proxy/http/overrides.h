@@ -13,4 +13,7 @@ void remove_target_overrides(Request& request);
 // The request's method and, if it names one, the method that overrides it. Rules must allow both.
 OrRefusal<Strings> methods_meant(const Request& request);
 
+// Whichever of `methods` a server takes it to have. A WebSocket may do anything.
+bool only_reads_or_deletes(const Request& request, const Strings& methods);
+
 }  // namespace keymoat::inline proxy

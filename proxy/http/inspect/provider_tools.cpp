@@ -4,6 +4,7 @@
 #include "base/strict_json.h"
 #include "policy/decide.h"
 #include "proxy/http/inspect/form.h"
+#include "proxy/http/overrides.h"
 
 namespace keymoat::inline proxy {
 
@@ -189,12 +190,7 @@ std::optional<Refusal> ProviderCheck::check_head(const Task& task, const Request
   for (const std::string& name : guard_->overrides) {
     if (contains(query, name)) return unreadable("the query has " + quote(name));
   }
-  const auto only_reads_or_deletes = [](const std::string& method) {
-    return method == "GET" || method == "HEAD" || method == "OPTIONS" || method == "DELETE";
-  };
-  if (!request.has_body && !request.websocket &&
-      std::all_of(methods.begin(), methods.end(), only_reads_or_deletes))
-    return std::nullopt;
+  if (!request.has_body && only_reads_or_deletes(request, methods)) return std::nullopt;
   PathReadings path(request.url.path());
   for (const ProviderGuard::Sign& sign : guard_->signs) {
     if (sign.paths.empty() || !path.touches(sign.paths)) continue;

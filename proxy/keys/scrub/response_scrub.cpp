@@ -117,7 +117,8 @@ bool ResponseScrub::may_quote_key(const Response& response) const {
 
 void ResponseScrub::scrub_head(Response& response) {
   // To accept a subprotocol is to repeat it, which is worth no alert.
-  for (Hits expected; Header & header : response.headers) {
+  for (Header& header : response.headers) {
+    Hits expected;
     if (response.status == 101 && iequals(header.name, "sec-websocket-protocol"))
       matcher_.overwrite(header.value, expected);
   }
