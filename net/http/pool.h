@@ -40,8 +40,8 @@ class Pool {
     }
 
     Kind kind;
-    bool
-        websocket;  // such a connection never offered HTTP/2, so other requests must not inherit it
+    // Such a connection never offered HTTP/2, so other requests must not inherit it.
+    bool websocket;
     uint16_t port;
     std::string host;
   };
