@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -70,6 +71,15 @@ int wait_for(pid_t child) {
   while (::waitpid(child, &status, 0) < 0 && errno == EINTR) {
   }
   return shell_status(status);
+}
+
+size_t open_file_limit() { return ::sysconf(_SC_OPEN_MAX); }
+
+void set_open_file_limit(size_t wanted) {
+  rlimit files{};
+  check(::getrlimit(RLIMIT_NOFILE, &files), "read the limit on open files");
+  files.rlim_cur = std::min<rlim_t>(wanted, files.rlim_max);
+  ::setrlimit(RLIMIT_NOFILE, &files);
 }
 
 Pipe::Pipe() {

@@ -28,6 +28,11 @@ Result<pid_t> spawn(const Program& program);
 int wait_for(pid_t child);
 int shell_status(int wait_status);
 
+// How many descriptors this process may hold.
+size_t open_file_limit();
+// Sets that to `wanted`, or to as many as the system lets it have.
+void set_open_file_limit(size_t wanted = SIZE_MAX);
+
 // A null-terminated array for exec, which points into `strings`.
 std::vector<char*> exec_array(const Strings& strings);
 

@@ -1,11 +1,11 @@
 #include "cli/commands.h"
 
 #include <malloc.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/folders.h"
+#include "base/process.h"
 
 namespace keymoat::inline cli {
 
@@ -59,10 +59,7 @@ void prepare_to_serve() {
   // Buffers are freed whenever they are empty; returning them to the kernel each time is slow.
   ::mallopt(M_TRIM_THRESHOLD, 8 * mib);
   ::mallopt(M_MMAP_THRESHOLD, mib);
-  if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
-    files.rlim_cur = files.rlim_max;
-    ::setrlimit(RLIMIT_NOFILE, &files);
-  }
+  set_open_file_limit();
 }
 
 void print(std::string_view line) {

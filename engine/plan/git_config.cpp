@@ -106,7 +106,9 @@ struct CoverRules {
   std::string attributes;
 };
 
-CoverRules rules_for(const RepositoryView& view, const Layout& layout, const Survey& survey) {
+// `covered` are the covered paths of that repository.
+CoverRules rules_for(const RepositoryView& view, const Layout& layout, const Strings& covered,
+                     const PathSet& hidden) {
   CoverRules rules;
   const auto line_for = [&](const std::string& path) {
     return IgnorePattern::line_for(path_below(path, view.top));
@@ -120,19 +122,17 @@ CoverRules rules_for(const RepositoryView& view, const Layout& layout, const Sur
     rules.attributes = "* filter=keymoat-read-only\n";
     set(layout.workspace(), "!filter");
   }
-  const Strings hidden = layout.hidden();
-  for (const std::string& path : layout.covered()) {
-    if (innermost_view(survey, path) != &view || contains(path + "/", "/.git/")) continue;
-    if (listed(hidden, path)) rules.excludes += line_for(path) + "\n";
-    set(path, listed(hidden, path) ? "filter=keymoat-hidden" : "filter=keymoat-read-only");
+  for (const std::string& path : covered) {
+    if (hidden.contains(path)) rules.excludes += line_for(path) + "\n";
+    set(path, hidden.contains(path) ? "filter=keymoat-hidden" : "filter=keymoat-read-only");
   }
   return rules;
 }
 
 // Returns the setting that brings the rules in, for that repository alone. The guard adds to the
 // rules when it covers a new file.
-GitSettings add_cover_rules(Layout& layout, const Survey& survey, const RepositoryView& view) {
-  const CoverRules rules = rules_for(view, layout, survey);
+GitSetting add_rule_files(Layout& layout, const Survey& survey, const RepositoryView& view,
+                          const CoverRules& rules) {
   const std::string prefix = rules_prefix(survey, view);
   const std::string filter = "sh " + git_file("filter");
   layout.add_file(prefix + "-excludes", view.excludes + "\n" + rules.excludes);
@@ -150,8 +150,22 @@ GitSettings add_cover_rules(Layout& layout, const Survey& survey, const Reposito
           {"filter.keymoat-read-only.smudge", filter + " checkout %f"},
           {"filter.keymoat-read-only.required", "true"},
       }));
-  return {{"includeif.gitdir:" + IgnorePattern::line_for(view.git_folder.substr(1)) + ".path",
-           prefix + "-config"}};
+  return {"includeif.gitdir:" + IgnorePattern::line_for(view.git_folder.substr(1)) + ".path",
+          prefix + "-config"};
+}
+
+GitSettings add_cover_rules(Layout& layout, const Survey& survey) {
+  std::map<const RepositoryView*, Strings> covered;
+  for (const std::string& path : layout.covered()) {
+    if (!contains(path + "/", "/.git/")) covered[innermost_view(survey, path)].push_back(path);
+  }
+  const PathSet hidden = layout.hidden();
+  GitSettings settings;
+  for (const RepositoryView& view : survey.repositories) {
+    const CoverRules rules = rules_for(view, layout, covered[&view], hidden);
+    settings.push_back(add_rule_files(layout, survey, view, rules));
+  }
+  return settings;
 }
 
 // Where the workspace's own repository may track files that the sandbox cannot write.
@@ -162,12 +176,13 @@ void add_git_front(Layout& layout, const Survey& survey) {
     return "  \"$git\" diff --quiet --no-ext-diff \"$@\" --" + paths +
            " 2>/dev/null\n  [ $? != 1 ] || return\n";
   };
-  const Strings hidden = layout.hidden();
+  const PathSet hidden = layout.hidden();
   std::string covered;
   for (const std::string& path : layout.covered()) {
-    const auto is_in_it = [&](const std::string& file) { return is_within(file, path); };
+    const bool is_tracked =
+        survey.tracked.contains(path) || !entries_below(path, survey.tracked).empty();
     if (is_within(path, layout.workspace()) && !contains(path + "/", "/.git/") &&
-        (!listed(hidden, path) || std::ranges::any_of(survey.tracked, is_in_it)))
+        (!hidden.contains(path) || is_tracked))
       covered += " " + shell_word(":(top,literal)" + path_below(path, top));
   }
   std::string tests = covered.empty() ? "" : is_unchanged(covered);
@@ -186,10 +201,7 @@ void add_git_front(Layout& layout, const Survey& survey) {
 void add_git_config(Layout& layout, const Grant& grant, const Survey& survey) {
   // For the reason, see `terminate_tls` in proxy/http/web.cpp.
   GitSettings first = {{"http.version", "HTTP/1.1"}};
-  GitSettings overrides;
-  for (const RepositoryView& view : survey.repositories) {
-    for (GitSetting& setting : add_cover_rules(layout, survey, view)) overrides.push_back(setting);
-  }
+  GitSettings overrides = add_cover_rules(layout, survey);
   if (!overrides.empty()) layout.add_file(git_file("filter"), git_filter_script);
   // A list of expected programs would not have it.
   if (grant.task().monitor.expected_programs.empty()) add_git_front(layout, survey);

@@ -107,7 +107,7 @@ Layout lay_out_scopes(const SandboxRequest& request, const Survey& survey) {
 
 void add_replacements(Layout& layout, const Survey& survey) {
   for (const FileCopy& file : survey.stand_ins) {
-    if (!is_within_any(file.path, layout.secrets()) || !listed(survey.whole_copies, file.path))
+    if (!innermost_around(file.path, layout.secrets()) || !survey.whole_copies.contains(file.path))
       layout.fill_cover(file);
   }
   // git locks and replaces such a file at the end of the link.

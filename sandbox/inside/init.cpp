@@ -9,6 +9,7 @@
 #include <csignal>
 #include <deque>
 
+#include "base/process.h"
 #include "hardening/landlock.h"
 #include "hardening/privileges.h"
 #include "sandbox/git/index_update.h"
@@ -76,6 +77,9 @@ HostTrees receive_trees(Channel& launcher, const std::vector<Mount>& mounts) {
 
 // The recipe. Any step that fails throws, and then no command is ever started.
 void build(Channel& channel, Channel& launcher, const SandboxSpec& spec, const Users& users) {
+  // Many mounts are held open at once. Commands get the limit that keymoat was started with.
+  const size_t usual_open_files = open_file_limit();
+  set_open_file_limit();
   HostTrees trees = users.shifted ? HostTrees() : open_host_trees(spec.mounts, users);
   users.become();
   check(::prctl(PR_SET_PDEATHSIG, SIGKILL), "tie the sandbox to its launcher");
@@ -84,6 +88,7 @@ void build(Channel& channel, Channel& launcher, const SandboxSpec& spec, const U
   hand_out(channel, set_up_network(spec.network));
   if (users.shifted) trees = receive_trees(launcher, spec.mounts);
   Fd scratch = enter_new_root(spec, std::move(trees));
+  set_open_file_limit(usual_open_files);
   limit_processes(spec.process_limit);
   drop_privileges();
   if (spec.landlock) restrict_with_landlock(spec.mounts);

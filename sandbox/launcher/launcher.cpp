@@ -133,6 +133,7 @@ class InitProcess {
 bool launch(Channel& channel, Fd guard, Strings& cgroups) {
   InitProcess init(channel, guard);
   init.set_up();
+  set_open_file_limit();  // for the mounts that it opens
   ProcessReaderServer reader_server(Fd(reader_fd), init.pid());
   CoverServer covers(std::move(guard), init.pid(), init.writes());
   const Fd exited(check(::syscall(SYS_pidfd_open, init.pid(), 0), "watch the sandbox"));

@@ -75,15 +75,14 @@ Layout::Layout(const std::string& workspace, Kind workspace_kind, const std::str
       home_(real_path(home_folder()).value_or(home_folder())) {
   add_system(rootfs);
   add_devices();
-  for (const char* folder : {"/tmp", "/var/tmp", "/dev/shm"})
-    mounts_.push_back({Kind::scratch, folder});
-  mounts_.push_back({Kind::scratch, "/run", "", run_scratch_name});
+  for (const char* folder : {"/tmp", "/var/tmp", "/dev/shm"}) add({Kind::scratch, folder});
+  add({Kind::scratch, "/run", "", run_scratch_name});
   if (workspace_kind == Kind::overlay)
-    mounts_.push_back({Kind::layers, workspace_, resolve(overlay_layers, "the overlay")});
-  mounts_.push_back({workspace_kind, workspace_, workspace_});
+    add({Kind::layers, workspace_, resolve(overlay_layers, "the overlay")});
+  add({workspace_kind, workspace_, workspace_});
   // At the host's own path if it can be, since tools record that path in their scripts.
   if (home_ == "/" || (shows(home_) && !is_folder(home_))) home_ = "/home/agent";
-  mounts_.push_back({Kind::scratch, home_, "", home_scratch_name});
+  add({Kind::scratch, home_, "", home_scratch_name});
   held_ = {workspace_, home_};
 }
 
@@ -94,8 +93,26 @@ void Layout::keep_home_in(const std::string& folder) {
   refuse_too_wide(real, home_folder(), "give sandbox.home a folder of its own");
   if (is_within(home_, real))
     throw Failure("sandbox.home holds your own home folder; give it a folder of its own");
-  std::erase_if(mounts_, [&](const Mount& mount) { return mount.target == home_; });
-  mounts_.push_back({Kind::write, home_, real});
+  mounts_.erase(home_);
+  add({Kind::write, home_, real});
+}
+
+void Layout::add(Mount mount) {
+  if (mount.is_from_host() && mount.kind != Kind::layers) host_targets_.insert(mount.target);
+  std::string target = mount.target;
+  mounts_.emplace(std::move(target), std::move(mount));
+}
+
+// Those that show something of the host's.
+std::vector<const Mount*> Layout::mounts_from_host() const {
+  std::vector<const Mount*> found;
+  for (const std::string& target : host_targets_) {
+    for (const auto& entry : EntryRange(mounts_.equal_range(target))) {
+      if (entry.second.is_from_host() && entry.second.kind != Kind::layers)
+        found.push_back(&entry.second);
+    }
+  }
+  return found;
 }
 
 // Entry by entry, so that ours can stand beside the image's in / , /etc and /var.
@@ -110,11 +127,11 @@ void Layout::add_image(const std::string& root, const std::string& folder) {
                             is_within(home_, target);
     if (listed(ours, target) || target == workspace_ || target == home_) continue;
     if (entry.is_symlink()) {
-      if (!holds_ours) mounts_.push_back({Kind::link, target, *link_target(entry.path())});
+      if (!holds_ours) add({Kind::link, target, *link_target(entry.path())});
     } else if (entry.is_directory() && holds_ours) {
       add_image(root, target);
     } else if (entry.is_directory() || entry.is_regular_file()) {
-      mounts_.push_back({Kind::read, target, entry.path()});
+      add({Kind::read, target, entry.path()});
     }
   }
 }
@@ -131,30 +148,30 @@ void Layout::add_system(const std::string& rootfs) {
     const auto real = real_path(folder);
     if (!real) continue;
     const bool merged = *real != folder && is_within(*real, "/usr");
-    mounts_.push_back({merged ? Kind::link : Kind::system, folder, *real});
+    add({merged ? Kind::link : Kind::system, folder, *real});
   }
   // Runtimes count the processors here.
   const std::string processors = "/sys/devices/system/cpu";
-  if (is_folder(processors)) mounts_.push_back({Kind::system, processors, processors});
-  mounts_.push_back({Kind::link, "/var/run", "/run"});
+  if (is_folder(processors)) add({Kind::system, processors, processors});
+  add({Kind::link, "/var/run", "/run"});
 }
 
 void Layout::add_devices() {
   for (const std::string name : {"null", "zero", "full", "random", "urandom", "tty"}) {
-    mounts_.push_back({Kind::device, "/dev/" + name, "/dev/" + name});
+    add({Kind::device, "/dev/" + name, "/dev/" + name});
   }
-  mounts_.insert(mounts_.end(), {{Kind::proc, "/proc"},
-                                 {Kind::terminals, "/dev/pts"},
-                                 {Kind::link, "/dev/ptmx", "pts/ptmx"},
-                                 {Kind::link, "/dev/fd", "/proc/self/fd"},
-                                 {Kind::link, "/dev/stdin", "/proc/self/fd/0"},
-                                 {Kind::link, "/dev/stdout", "/proc/self/fd/1"},
-                                 {Kind::link, "/dev/stderr", "/proc/self/fd/2"}});
+  add({Kind::proc, "/proc"});
+  add({Kind::terminals, "/dev/pts"});
+  add({Kind::link, "/dev/ptmx", "pts/ptmx"});
+  add({Kind::link, "/dev/fd", "/proc/self/fd"});
+  add({Kind::link, "/dev/stdin", "/proc/self/fd/0"});
+  add({Kind::link, "/dev/stdout", "/proc/self/fd/1"});
+  add({Kind::link, "/dev/stderr", "/proc/self/fd/2"});
   // What these tell of the host helps exploits and side channels, and no ordinary program.
   for (const std::string name :
        {"kallsyms", "kcore", "keys", "key-users", "timer_list", "sched_debug", "interrupts",
         "cmdline", "modules", "acpi", "scsi", "sysrq-trigger"}) {
-    mounts_.push_back({Kind::hide, "/proc/" + name});
+    add({Kind::hide, "/proc/" + name});
   }
 }
 
@@ -167,8 +184,7 @@ void Layout::share_tool(const std::string& path) { add_share(path, Kind::read); 
 
 // Whether `target` is in the home, and nothing has been mounted at it or on the way.
 bool Layout::is_in_own_home(const std::string& target) const {
-  return mount_holding(target)->target == home_ && !shows(target) &&
-         std::ranges::none_of(mounts_, [&](const Mount& mount) { return mount.target == target; });
+  return mount_holding(target)->target == home_ && !shows(target) && !mounts_.contains(target);
 }
 
 void Layout::share_cache(const std::string& source, const std::string& target, Strings withheld) {
@@ -179,16 +195,17 @@ void Layout::share_cache(const std::string& source, const std::string& target, S
     return;
   // A part that the policy shares is not withheld, and tools can write to it like the rest.
   std::erase_if(withheld, [&](const std::string& part) {
-    return std::erase_if(mounts_, [&](const Mount& mount) {
+    return std::erase_if(mounts_, [&](const auto& entry) {
+             const Mount& mount = entry.second;
              return mount.kind == Kind::read && mount.target == target + "/" + part &&
                     mount.source == *real + "/" + part;
            }) > 0;
   });
-  mounts_.push_back({.kind = Kind::cache,
-                     .target = target,
-                     .source = *real,
-                     .withheld = std::move(withheld),
-                     .is_kept = mount_holding(target)->kind == Kind::write});
+  add({.kind = Kind::cache,
+       .target = target,
+       .source = *real,
+       .withheld = std::move(withheld),
+       .is_kept = mount_holding(target)->kind == Kind::write});
 }
 
 bool Layout::has_cache(const std::string& target) const {
@@ -197,7 +214,7 @@ bool Layout::has_cache(const std::string& target) const {
 
 void Layout::add_private_file(const std::string& target, std::string text) {
   if (!is_in_own_home(parent_path(target))) return;
-  mounts_.push_back({Kind::scratch, parent_path(target)});
+  add({Kind::scratch, parent_path(target)});
   add_file(target, std::move(text));
 }
 
@@ -205,14 +222,14 @@ void Layout::share_links_to(const std::string& path) {
   for (const std::string& link : links_on_the_way(path)) {
     const Mount* holder = mount_holding(link);
     if (!holder || (!shows(link) && (holder->kind == Kind::scratch || holder->target == home_)))
-      mounts_.push_back({Kind::link, link, link_target(link).value_or(link)});
+      add({Kind::link, link, link_target(link).value_or(link)});
   }
 }
 
 void Layout::add_stand_in(const std::string& path, std::string text) {
   const Mount* holder = mount_holding(path);
   if (holder && holder->kind != Kind::scratch && holder->target != home_) return;
-  mounts_.push_back({Kind::file, path, std::move(text)});
+  add({Kind::file, path, std::move(text)});
   held_.push_back(path);
 }
 
@@ -223,16 +240,16 @@ void Layout::add_share(const std::string& path, Kind kind) {
   for (const Mount* above = nullptr; (above = mount_holding(real)) && is_of_image(*above);) {
     const std::string target = above->target;
     const std::string source = above->source;
-    mounts_.erase(mounts_.begin() + (above - mounts_.data()));
+    mounts_.erase(std::prev(mounts_.upper_bound(target)));
     if (target != real && is_folder(source))
       add_image(source.substr(0, source.size() - target.size()), target);
   }
   if (const Mount* above = mount_holding(real); above && shows(real))
     pin_folders_above(Mount(*above), real);
-  mounts_.push_back({kind, real, real});
+  add({kind, real, real});
   const Mount* holder = mount_holding(path);
   if (path != real && !contains(path + "/", "/../") && (!holder || holder->kind == Kind::scratch)) {
-    mounts_.push_back({Kind::link, path, real});
+    add({Kind::link, path, real});
   }
 }
 
@@ -252,18 +269,12 @@ void Layout::add_file(const std::string& target, std::string text, bool is_execu
   }
   const std::string folder =
       shows(target) ? resolve(parent_path(target), "the folder") : parent_path(target);
-  mounts_.push_back(
-      {Kind::file, absolute_path(file_name(target), folder), std::move(text), "", is_executable});
+  add({Kind::file, absolute_path(file_name(target), folder), std::move(text), "", is_executable});
 }
 
 const Mount* Layout::mount_holding(const std::string& target) const {
-  const Mount* top = nullptr;
-  for (const Mount& mount : mounts_) {
-    if (is_within(target, mount.target) && (!top || mount.target.size() >= top->target.size())) {
-      top = &mount;
-    }
-  }
-  return top;
+  const auto place = innermost_around(target, mounts_);
+  return place ? &std::prev(mounts_.upper_bound(*place))->second : nullptr;
 }
 
 bool Layout::shows(const std::string& path) const {
@@ -272,16 +283,16 @@ bool Layout::shows(const std::string& path) const {
 }
 
 bool Layout::exposes(const std::string& path) const {
-  return std::any_of(mounts_.begin(), mounts_.end(), [&](const Mount& mount) {
-    return mount.is_from_host() && mount.kind != Kind::layers && is_within(path, mount.source) &&
-           mount_holding(mount.target + path.substr(mount.source.size())) == &mount;
+  return std::ranges::any_of(mounts_from_host(), [&](const Mount* mount) {
+    return is_within(path, mount->source) &&
+           mount_holding(mount->target + path.substr(mount->source.size())) == mount;
   });
 }
 
 bool Layout::is_writable(const std::string& host_path) const {
-  return std::any_of(mounts_.begin(), mounts_.end(), [&](const Mount& mount) {
-    return mount.kind == Kind::write && is_within(host_path, mount.source) &&
-           mount_holding(mount.target + host_path.substr(mount.source.size())) == &mount;
+  return std::ranges::any_of(mounts_from_host(), [&](const Mount* mount) {
+    return mount->kind == Kind::write && is_within(host_path, mount->source) &&
+           mount_holding(mount->target + host_path.substr(mount->source.size())) == mount;
   });
 }
 
@@ -320,7 +331,7 @@ std::vector<Mount> Layout::mounts() const {
   holders.erase("");
   all.reserve(holders.size() + mounts_.size());
   for (const std::string& holder : holders) all.push_back({Kind::holder, holder});
-  all.insert(all.end(), mounts_.begin(), mounts_.end());
+  for (const auto& entry : mounts_) all.push_back(entry.second);
   std::stable_sort(all.begin(), all.end(), [](const Mount& a, const Mount& b) {
     // An overlay's two entries stay together, since the sort is stable and their targets equal.
     return a.target.size() < b.target.size();
@@ -363,7 +374,7 @@ std::optional<std::string> Layout::find_real_path(const std::string& path,
 void Layout::protect(const std::string& path, Protection protection, const std::string& what) {
   refuse_replaceable_links(path, what);
   const auto real = find_real_path(path, what);
-  if (real && protection == Protection::hidden) secrets_.push_back(*real);
+  if (real && protection == Protection::hidden) secrets_.insert(*real);
   if (real) protect_place(*real, protection, what);
 }
 
@@ -377,17 +388,20 @@ void Layout::protect_with_links(const std::string& path, Protection protection,
 
 void Layout::protect_place(const std::string& place, Protection protection,
                            const std::string& what) {
-  for (const Mount& mount : std::vector(mounts_)) {
-    const bool writes = mount.kind == Kind::write || mount.kind == Kind::overlay;
-    if (!mount.is_from_host() || mount.kind == Kind::layers ||
-        (protection == Protection::read_only && !writes))
-      continue;
+  std::vector<Mount> touched;  // copies, since a cover may remove some
+  for (const Mount* mount : mounts_from_host()) {
+    const bool writes = mount->kind == Kind::write || mount->kind == Kind::overlay;
+    if ((protection == Protection::hidden || writes) &&
+        (is_within(place, mount->source) || is_within(mount->source, place)))
+      touched.push_back(*mount);
+  }
+  for (const Mount& mount : touched) {
     // An agent's kept home is the one part of the state folder that it may see.
     const bool is_kept_home =
         mount.target == home_ &&
         is_within(mount.source, real_path(homes_folder()).value_or(homes_folder())) &&
         place == real_path(state_folder());
-    if (is_within(mount.source, place) && is_folder(place) && !listed(covers_, mount.target) &&
+    if (is_within(mount.source, place) && is_folder(place) && !covers_.contains(mount.target) &&
         !is_kept_home) {
       throw Failure(mount.source + " cannot be shared: it is inside " + what + " " + place);
     }
@@ -408,48 +422,52 @@ void Layout::cover(const Mount& holder, const std::string& path, Protection prot
   const Mount* top = mount_holding(inside);
   if (top->target != holder.target || top->kind != holder.kind) return;
   pin_folders_above(holder, path);
-  // A hidden folder goes over the covers below it.
-  std::erase_if(mounts_, [&](const Mount& mount) {
-    return protection == Protection::hidden && is_within(mount.target, inside) &&
-           listed(covers_, mount.target);
-  });
-  mounts_.push_back({protection == Protection::hidden ? Kind::hide : Kind::read,
-                     covers_.emplace_back(inside), path});
+  if (protection == Protection::hidden) {
+    remove_covers_within(inside);
+    if (inside != path) moved_covers_.emplace(path, inside);
+  }
+  add({protection == Protection::hidden ? Kind::hide : Kind::read, inside, path});
+  covers_.insert(inside);
   covered_.push_back(path);
 }
 
-Strings Layout::hidden() const {
-  Strings paths;
-  for (const Mount& mount : mounts_) {
-    if (mount.kind == Kind::hide && mount.source == mount.target) paths.push_back(mount.source);
+void Layout::remove_covers_within(const std::string& target) {
+  if (covers_.contains(target)) mounts_.erase(target);
+  for (const std::string& below : entries_below(target, covers_)) mounts_.erase(below);
+}
+
+PathSet Layout::hidden() const {
+  PathSet paths;
+  for (const auto& [target, mount] : mounts_) {
+    if (mount.kind == Kind::hide && mount.source == target) paths.insert(target);
   }
   return paths;
 }
 
 void Layout::fill_cover(const FileCopy& file) {
   // In a kept home, it is at another path than on the host.
-  for (const Mount& mount : std::vector(mounts_)) {
-    if (mount.kind == Kind::hide && mount.source == file.path && mount.target != file.path &&
-        S_ISREG(file.mode))
-      mounts_.push_back({Kind::file, mount.target, file.text, "", (file.mode & S_IXUSR) != 0});
+  for (const auto& moved : EntryRange(moved_covers_.equal_range(file.path))) {
+    if (S_ISREG(file.mode) && mounts_.contains(moved.second))
+      add({Kind::file, moved.second, file.text, "", (file.mode & S_IXUSR) != 0});
   }
   const Mount* top = mount_holding(file.path);
   if (!top ||
       !(top->kind == Kind::hide ? top->source == top->target
-                                : top->kind == Kind::scratch && listed(covers_, top->target)))
+                                : top->kind == Kind::scratch && covers_.contains(top->target)))
     return;
   if (top->target == file.path && !S_ISREG(file.mode)) return;
   const Kind kind = S_ISDIR(file.mode)   ? Kind::holder
                     : S_ISLNK(file.mode) ? Kind::link
                                          : Kind::file;
-  mounts_.push_back({kind, file.path, file.text, "", (file.mode & S_IXUSR) != 0});
+  add({kind, file.path, file.text, "", (file.mode & S_IXUSR) != 0});
 }
 
 bool Layout::cover_with(const Mount& mount) {
-  if (!shows(mount.target) || listed(covers_, mount.target)) return false;
+  if (!shows(mount.target) || covers_.contains(mount.target)) return false;
   pin_folders_above(Mount(*mount_holding(mount.target)), mount.target);
-  mounts_.push_back(mount);
-  covered_.push_back(covers_.emplace_back(mount.target));
+  add(mount);
+  covers_.insert(mount.target);
+  covered_.push_back(mount.target);
   return true;
 }
 

@@ -5,6 +5,7 @@
 #include <optional>
 #include <set>
 
+#include "base/path_set.h"
 #include "sandbox/os/host_files.h"
 #include "sandbox/spec/spec.h"
 
@@ -71,10 +72,10 @@ class Layout {
   const Strings& covered() const { return covered_; }
 
   // Those that were hidden by `protect`. They may hold more secrets than the keys that we know.
-  const Strings& secrets() const { return secrets_; }
+  const PathSet& secrets() const { return secrets_; }
 
   // Those of them that look empty, or hold something else than on the host.
-  Strings hidden() const;
+  PathSet hidden() const;
 
   // Whether the host's `path`, which has no links in it, is at the same place inside.
   bool shows(const std::string& path) const;
@@ -94,6 +95,8 @@ class Layout {
   std::vector<Mount> mounts() const;
 
  private:
+  void add(Mount mount);
+  std::vector<const Mount*> mounts_from_host() const;
   void add_system(const std::string& rootfs);
   void add_image(const std::string& root, const std::string& folder);
   void add_devices();
@@ -107,16 +110,21 @@ class Layout {
   void pin_folders_above(const Mount& holder, const std::string& path);
   std::optional<std::string> find_real_path(const std::string& path, const std::string& what) const;
   void cover(const Mount& holder, const std::string& path, Protection protection);
+  void remove_covers_within(const std::string& target);
 
   std::string workspace_;
   std::string home_;
   Strings held_;  // targets whose made-up parent folders are read-only; see `outermost_holder`
   Strings covered_;
-  Strings secrets_;
-  Strings covers_;  // their targets
+  PathSet covers_;  // their targets
+  PathSet secrets_;
+  // The targets of hidden paths that are elsewhere inside than on the host, by the host's path.
+  std::multimap<std::string, std::string> moved_covers_;
   // By the target of a writable mount: the folders in it that cannot be renamed, deepest first.
   std::map<std::string, std::set<std::string, std::greater<>>> pins_;
-  std::vector<Mount> mounts_;
+  // By target. Of those that have the same, the last is on top.
+  std::multimap<std::string, Mount, std::less<>> mounts_;
+  PathSet host_targets_;  // where anything of the host's has been put
 };
 
 }  // namespace keymoat::inline sandbox

@@ -109,22 +109,22 @@ class CoverKeeper {
         scratch_(scratch),
         launcher_(launcher) {
     for (const std::string& path : watch.covered) {
-      const LateCover kind = !listed(watch.hidden, path) ? LateCover::read_only
-                             : is_folder(path)           ? LateCover::empty_folder
-                                                         : LateCover::file;
+      const LateCover kind = !watch.hidden.contains(path) ? LateCover::read_only
+                             : is_folder(path)            ? LateCover::empty_folder
+                                                          : LateCover::file;
       covers_[path] = {kind, {path, ""}};
       covers_[path].stays_empty =
-          (listed(watch.secrets, path) && !may_hold_secrets(file_name(path))) ||
-          (!listed(survey.whole_copies, path) && !hidden.would_hide(path));
+          (watch.secrets.contains(path) && !may_hold_secrets(file_name(path))) ||
+          (!survey.whole_copies.contains(path) && !hidden.would_hide(path));
     }
     for (const FileCopy& file : survey.stand_ins) {
       const bool is_withheld =
-          listed(watch.secrets, file.path) && listed(survey.whole_copies, file.path);
-      if (listed(watch.hidden, file.path) && !is_withheld) covers_[file.path].content = file;
+          watch.secrets.contains(file.path) && survey.whole_copies.contains(file.path);
+      if (watch.hidden.contains(file.path) && !is_withheld) covers_[file.path].content = file;
     }
     for (const PrivateCopy& copy : survey.reflogs) covers_.erase(copy.file.path);
     for (const auto& [file, name] : survey.configs) {
-      if (covers_.contains(file.path) && !listed(watch.hidden, file.path))
+      if (covers_.contains(file.path) && !watch.hidden.contains(file.path))
         covers_[file.path] = {LateCover::link,
                               {file.path, std::string(git_files_folder) + "/" + name}};
     }
@@ -144,7 +144,7 @@ class CoverKeeper {
                                  !hidden_.may_match_name(std::string(file_name(path)).c_str());
       cover.inode = is_as_covered ? status.st_ino : 0;
       cover.laid = birth_time(path);
-      if (S_ISDIR(status.st_mode)) covered_folders_.push_back(path);
+      if (S_ISDIR(status.st_mode)) covered_folders_.insert(path);
       cover.stamp = is_as_covered ? stamp_of(status) : "";
     }
     size_t count = 0;
@@ -219,10 +219,9 @@ class CoverKeeper {
     const bool is_candidate = hidden_.may_match_name(std::string(file_name(event.path)).c_str());
     if (is_candidate && (event.is_whole || event.is_folder)) examine_new(event.path);
     if (!event.is_folder) return;
-    for (auto below = covers_.lower_bound(event.path + "/");
-         below != covers_.end() && is_within(below->first, event.path); ++below) {
-      events_.watch(parent_path(below->first));
-      renew(below->first, below->second, true);
+    for (auto& [path, cover] : entries_below(event.path, covers_)) {
+      events_.watch(parent_path(path));
+      renew(path, cover, true);
     }
     if (file_name(event.path) != ".git")
       take_in(scan_folder(event.path, [](const char*) { return false; }), 0);
@@ -249,7 +248,8 @@ class CoverKeeper {
   }
 
   void examine_new(const std::string& path) {
-    if (covers_.contains(path) || contains(path, "/.git/") || is_within_any(path, covered_folders_))
+    if (covers_.contains(path) || contains(path, "/.git/") ||
+        innermost_around(path, covered_folders_))
       return;
     std::optional<FileCopy> content = hidden_.with_fakes(path);
     if (content) content = hidden_.stand_in_for(path);
@@ -268,7 +268,7 @@ class CoverKeeper {
     keep_from_git(path);
     lay(covers_[path] = {S_ISDIR(status.st_mode) ? LateCover::empty_folder : LateCover::file,
                          *content, stamp_of(status), status.st_ino, birth_time(path)});
-    if (S_ISDIR(status.st_mode)) covered_folders_.push_back(path);
+    if (S_ISDIR(status.st_mode)) covered_folders_.insert(path);
     added_.push_back(path);
   }
 
@@ -305,7 +305,7 @@ class CoverKeeper {
   std::map<std::string, FolderScan> latest_scans_;
   Strings added_;
   Strings left_shown_;
-  Strings covered_folders_;
+  PathSet covered_folders_;
   Authorship authorship_{launcher_, request_.workspace, survey_.began};
 };
 

@@ -8,6 +8,7 @@
 
 #include <csignal>
 
+#include "base/process.h"
 #include "sandbox/os/users.h"
 #include "sandbox/workspace/workspace.h"
 
@@ -59,6 +60,7 @@ void guard_workspace(Channel& channel, CoverClient& launcher) {
 
 void run_guard(Channel channel, CoverClient launcher) {
   ::prctl(PR_SET_NAME, "keymoat-guard");
+  set_open_file_limit();  // it keeps each covered file open
   // Memory that held one large index is used again for the next, rather than asked for anew.
   ::mallopt(M_MMAP_THRESHOLD, 32 * mib);
   ::mallopt(M_TRIM_THRESHOLD, 64 * mib);

@@ -38,7 +38,7 @@ void add_staged_versions(const Repository& repository, const std::string& path, 
     if (!is_plain || !entry_status(file).st_mode || (entry.stage != 0 && entry.stage != 2))
       continue;
     survey.stand_ins.push_back({file, "", entry.mode == submodule_mode ? S_IFDIR : entry.mode});
-    survey.tracked.push_back(file);
+    survey.tracked.insert(file);
     ids.emplace_back(entry.object);
   }
   Strings contents = repository.blobs(ids);
@@ -209,16 +209,16 @@ void HiddenFiles::add_to(Survey& survey, const std::vector<FileCopy>& copies,
   std::erase(readable, "");
   Strings unexpected;
   Strings committed;
-  Strings folders;
+  PathSet folders;
   for (const auto& [path, place] : places) {
-    if (is_folder(path)) folders.push_back(path);
+    if (is_folder(path)) folders.insert(path);
   }
   for (const auto& [path, place] : places) {
-    if (is_within_any(parent_path(path), folders)) continue;
+    if (innermost_around(parent_path(path), folders)) continue;
     // git's versions are no secret only where the sandbox can read the repository.
     const Repository* repository = repositories.around(path);
     const bool is_readable = repository && is_within_any(repository->common_folder(), readable) &&
-                             !is_within_any(repository->git_folder(), folders);
+                             !innermost_around(repository->git_folder(), folders);
     add_place(path, place, is_readable ? repository : nullptr, survey, committed);
     if (place.with_fakes && place.reason == Reason::none && !is_key_file(path))
       unexpected.push_back(path);
@@ -249,7 +249,7 @@ void HiddenFiles::add_place(const std::string& path, const Place& place,
   const auto file = is_tracked ? read_entry(path, max_compared_size) : std::nullopt;
   const bool is_staged = file && repository->is_staged(*file);
   if (is_staged && !holds_key) return;
-  survey.hidden.insert(survey.hidden.end(), place.names.begin(), place.names.end());
+  survey.hidden.insert(place.names.begin(), place.names.end());
   const size_t first = survey.stand_ins.size();
   if (is_tracked) add_staged_versions(*repository, path, survey);
   for (FileCopy& staged : std::span(survey.stand_ins).subspan(first)) {
@@ -266,13 +266,13 @@ void HiddenFiles::add_place(const std::string& path, const Place& place,
   if (place.reason == Reason::pattern || (place.reason == Reason::none && is_key_file(path)) ||
       (is_tracked && (is_staged || !place.with_fakes ||
                       (request_.has_guest && place.reason == Reason::env_file)))) {
-    if (place.reason == Reason::none && !is_key_file(path)) survey.hidden.push_back(path);
+    if (place.reason == Reason::none && !is_key_file(path)) survey.hidden.insert(path);
     return;
   }
   survey.stand_ins.resize(first);
-  if (place.reason == Reason::none) survey.hidden.push_back(path);
+  if (place.reason == Reason::none) survey.hidden.insert(path);
   const auto shown = place.reason == Reason::env_file ? env_view(path) : *place.with_fakes;
-  if (place.reason == Reason::none) survey.whole_copies.push_back(path);
+  if (place.reason == Reason::none) survey.whole_copies.insert(path);
   if (shown) survey.stand_ins.push_back(*shown);
 }
 

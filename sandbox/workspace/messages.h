@@ -4,6 +4,7 @@
 #include <boost/describe/class.hpp>
 #include <map>
 
+#include "base/path_set.h"
 #include "sandbox/os/host_files.h"
 #include "sandbox/spec/spec.h"
 
@@ -88,10 +89,10 @@ struct Survey {
   Strings unseen_worktrees;   // their .git files
 
   Strings read_only;
-  Strings hidden;
+  PathSet hidden;
   std::vector<FileCopy> stand_ins;  // what is shown of hidden files; the others look empty
-  Strings whole_copies;  // the stand-ins that have all of the file's text, but for its keys
-  Strings tracked;       // the hidden files that git tracks
+  PathSet whole_copies;  // the stand-ins that have all of the file's text, but for its keys
+  PathSet tracked;       // the hidden files that git tracks
 
   std::string git_config;           // the user's settings
   Strings git_filters;              // the names of the user's and the repositories' filters
@@ -116,8 +117,8 @@ struct WatchRequest {
   bool keeps_home_files = false;
   Strings placed_in_home;  // by keymoat, relative to the home
   Strings covered;         // the host's paths that the sandbox cannot write
-  Strings hidden;          // those of them that it cannot read
-  Strings secrets;         // see `Layout::secrets`
+  PathSet hidden;          // those of them that it cannot read
+  PathSet secrets;         // see `Layout::secrets`
 };
 BOOST_DESCRIBE_STRUCT(WatchRequest, (),
                       (keeps_home_files, placed_in_home, covered, hidden, secrets))
@@ -131,6 +132,10 @@ BOOST_DESCRIBE_STRUCT(Report, (), (findings, kept_home, failure))
 
 // "a, b and 3 more"
 std::string list_some(const Strings& names, size_t max_shown = 50);
+
+// Each hidden or read-only path takes a mount or two, and an open file. Throws if `paths` are more
+// than a sandbox can have.
+void refuse_too_many_covers(const PathSet& paths);
 
 // Null if `path` is in none.
 const RepositoryView* innermost_view(const Survey& survey, const std::string& path);

@@ -72,6 +72,9 @@ const Survey& Workspace::survey(const std::function<KeyReplacer()>& receive_keys
   if (request_.has_keys) hidden_.use_keys(receive_keys());
   hidden_.add_to(survey_, find_key_copies(), repositories_);
   hide_sockets_and_pipes();
+  PathSet covered = survey_.hidden;
+  covered.insert(survey_.read_only.begin(), survey_.read_only.end());
+  refuse_too_many_covers(covered);
   if (!request_.workspace.empty()) add_views(git);
   if (!request_.overlay_store.empty()) {
     note_indexes_for_overlay(triggers);
@@ -140,12 +143,18 @@ const FolderScan& Workspace::scan_of(const std::string& root, const std::string&
 void Workspace::hide_sockets_and_pipes() {
   if (request_.has_guest) return;
   const bool are_sockets_closed = request_.has_landlock && LandlockRules::can_close_sockets();
+  PathSet named;
+  for (const std::string& path : request_.shown) named.insert(real_path(path).value_or(path));
   const auto hide = [&](const std::string& path) {
-    if (!listed(request_.shown, path) && !listed(survey_.hidden, path))
-      survey_.hidden.push_back(path);
+    if (!named.contains(path) && !innermost_around(path, survey_.hidden))
+      survey_.hidden.insert(path);
   };
-  std::map<std::string, const FolderScan*> scans = hiding_scans_;
+  std::map<std::string, const FolderScan*, std::less<>> scans(hiding_scans_.begin(),
+                                                              hiding_scans_.end());
   if (const std::string& git = survey_.git_folder; !git.empty()) scans[git] = &scan_of(git);
+  for (const std::string& path : named) {
+    if (is_folder(path) && !innermost_around(path, scans)) scans[path] = &scan_of(path);
+  }
   for (const auto& [root, scan] : scans) {
     for (const auto& [folder, listing] : scan->listings) {
       for (const std::string& name : listing.pipes) hide(folder + "/" + name);
@@ -166,11 +175,11 @@ void Workspace::survey_git(GitSurvey& git, const Triggers& triggers) {
 
 // For the other repositories that have hidden files.
 void Workspace::add_views(GitSurvey& git) {
-  for (const Strings* paths : {&survey_.hidden, &request_.key_files}) {
-    for (const std::string& path : *paths) {
-      const Repository* repository = repositories_.around(real_path(path).value_or(path));
-      if (repository && is_within(repository->top(), request_.workspace)) git.add_view(repository);
-    }
+  PathSet paths = survey_.hidden;
+  paths.insert(request_.key_files.begin(), request_.key_files.end());
+  for (const std::string& path : paths) {
+    const Repository* repository = repositories_.around(real_path(path).value_or(path));
+    if (repository && is_within(repository->top(), request_.workspace)) git.add_view(repository);
   }
 }
 
@@ -255,9 +264,8 @@ void Workspace::plan_index_updates(const Triggers& triggers, bool is_own_changed
     if (!repository) continue;
     IndexUpdate update{top, repository->git_folder(), is_root ? owner.st_uid : ::geteuid(),
                        is_root ? owner.st_gid : ::getegid()};
-    for (const std::string& path : survey_.tracked) {
-      if (is_within(path, top)) update.covered.push_back(path_below(path, top));
-    }
+    for (const std::string& path : entries_below(top, survey_.tracked))
+      update.covered.push_back(path_below(path, top));
     const bool is_done = is_own_changed && own_ && top == own_->top();
     if ((is_root && !is_done) || !update.covered.empty())
       survey_.indexes.push_back(std::move(update));

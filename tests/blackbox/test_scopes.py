@@ -158,6 +158,44 @@ def test_a_hosts_named_pipe_in_the_workspace_is_out_of_reach(world, mode):
         assert host.read() == b"order\n"
 
 
+@pytest.mark.parametrize("mode", ["write", "read"])
+def test_a_hosts_pipe_and_socket_in_a_shared_folder_are_out_of_reach(world, mode):
+    folder = world.write("../shared/deep/file", "text").parent
+    os.mkfifo(folder / "pipe")
+    (folder / "pipe").chmod(0o666)
+    world.sandbox.update({mode: [str(folder.parent)], "landlock": False})
+    attempts = [f"test -p {folder}/pipe", f"test -S {folder}/socket", f"test -s {folder}/file"]
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(folder / "socket"))
+        server.listen()
+        assert world.what_works(attempts) == attempts[2:]
+        world.sandbox[mode] += [str(folder / "pipe"), str(folder / "socket")]
+        assert world.what_works(attempts) == attempts
+
+
+def test_more_hidden_paths_than_the_limit_are_refused_unless_their_folder_is_hidden(world):
+    (world.workspace / "pipes").mkdir()
+    for number in range(20_001):
+        os.mkfifo(world.workspace / f"pipes/{number}")
+    world.refuses_to_start(f"hidden or read-only, such as {world.workspace}/pipes/")
+    world.sandbox["hide"] = ["pipes/"]
+    assert world.output("ls pipes; echo started") == "started"
+
+
+def test_more_paths_are_hidden_than_a_process_may_usually_hold_open(world):
+    for number in range(300):
+        world.write(f"app{number}/.env", "TOKEN=private-value-of-mine\n")
+        world.write(f"app{number}/secrets/file", "private")
+    world.sandbox["hide"] = ["secrets/"]
+    world.run_through("ulimit -Sn 256; ulimit -Hn $MOST_FILES; exec")
+    world.env["MOST_FILES"] = "1024"
+    script = "ulimit -n; cat */.env */secrets/* 2>&- | sort -u; echo 'echo hi' > .envrc"
+    assert world.output(script).split() == ["256", "TOKEN="]
+    assert not (world.workspace / ".envrc").exists()  # the guard had files left to set it aside
+    world.env["MOST_FILES"] = "512"
+    world.refuses_to_start("the limit is 384;")
+
+
 def test_a_pipe_in_a_linked_worktrees_git_folder_is_hidden(world):
     on_host(world, f"git init -q main; cd main; {COMMIT} --allow-empty -m a")
     on_host(world, "cd main; git worktree add -q ../linked")
