@@ -1,7 +1,6 @@
 #include "net/tls.h"
 
 #include <openssl/err.h>
-#include <openssl/pem.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
@@ -13,6 +12,7 @@
 #include "base/owned.h"
 #include "base/stamp.h"
 #include "net/runtime/threads.h"
+#include "net/trusted_roots.h"
 
 namespace keymoat::inline net {
 namespace {
@@ -65,24 +65,22 @@ std::shared_ptr<SSL_CTX> make_context(const SSL_METHOD* method) {
 }
 
 // Through `read_file`, which works in a confined process.
-Status trust_file(SSL_CTX* context, const std::string& path) {
+Status trust_file(TrustedRoots& roots, const std::string& path) {
   const Result<std::string> text = read_file(path);
-  if (!text) return text.error();
-  const Owned<BIO, BIO_free> pem(BIO_new_mem_buf(text->data(), static_cast<int>(text->size())));
-  STACK_OF(X509_INFO)* items = PEM_X509_INFO_read_bio(pem.get(), nullptr, nullptr, nullptr);
-  bool any = false;
-  for (int i = 0; i < sk_X509_INFO_num(items); ++i) {
-    X509* certificate = sk_X509_INFO_value(items, i)->x509;
-    if (certificate && X509_STORE_add_cert(SSL_CTX_get_cert_store(context), certificate))
-      any = true;
-  }
-  sk_X509_INFO_pop_free(items, X509_INFO_free);
-  const std::string fault = items ? "it holds no certificate" : take_openssl_error();
-  return any ? Status(Ok{}) : Error{fault};
+  return text ? roots.add(*text) : text.error();
 }
 
-// The roots take 30 ms to load and 1 MiB to keep, and each connection keeps its own. So all workers
-// and policies share them, for as long as their files are unchanged.
+int verify_chain(X509_STORE_CTX* chain, void* roots) {
+  return static_cast<TrustedRoots*>(roots)->verify(chain);
+}
+
+struct ClientContext {
+  TrustedRoots roots;
+  std::shared_ptr<SSL_CTX> context = make_context(TLS_client_method());
+};
+
+// Each connection keeps its context. So all workers and policies share one, for as long as its
+// files are unchanged.
 Result<std::shared_ptr<SSL_CTX>> context_trusting(const Strings& ca_files) {
   static std::mutex mutex;
   static auto& known = *new std::map<Strings, std::pair<std::string, std::shared_ptr<SSL_CTX>>>;
@@ -94,12 +92,14 @@ Result<std::shared_ptr<SSL_CTX>> context_trusting(const Strings& ca_files) {
         std::to_string(std::filesystem::last_write_time(folder, absent).time_since_epoch().count());
   if (known.contains(ca_files) && known[ca_files].first == stamp) return known[ca_files].second;
 
-  const auto context = make_context(TLS_client_method());
+  const auto owner = std::make_shared<ClientContext>();
+  const std::shared_ptr<SSL_CTX> context(owner, owner->context.get());
   SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER, nullptr);
+  SSL_CTX_set_cert_verify_callback(context.get(), verify_chain, &owner->roots);
   SSL_CTX_set_default_verify_dir(context.get());
-  (void)trust_file(context.get(), TlsClient::system_roots_file());  // some have only the folder
+  (void)trust_file(owner->roots, TlsClient::system_roots_file());  // some have only the folder
   for (const std::string& file : ca_files) {
-    if (const Status trusted = trust_file(context.get(), file); !trusted)
+    if (const Status trusted = trust_file(owner->roots, file); !trusted)
       return Error{"a file of upstream.ca_files cannot be loaded: " + trusted.error().message};
   }
   if (known.size() >= 4) known.clear();
@@ -288,7 +288,8 @@ Async<OrTlsStream> TlsClient::connect(std::unique_ptr<Stream> inner, Host host, 
     if (!*loaded) co_return loaded->error();
     context_ = **loaded;
   }
-  auto stream = std::make_unique<TlsStream>(std::move(inner), context_.get());
+  const std::shared_ptr<SSL_CTX> context = context_;  // keeps the roots until the handshake ends
+  auto stream = std::make_unique<TlsStream>(std::move(inner), context.get());
   SSL* ssl = stream->ssl();
   SSL_set_connect_state(ssl);
   SSL_set_hostflags(ssl,

@@ -1,0 +1,74 @@
+"""Which origins' certificates the proxy trusts: those that OpenSSL would, given the same roots."""
+
+import ssl
+
+import pytest
+from pki import NAMES, Certificate
+from servers import Origin
+from world import need
+
+TRUSTED, UNTRUSTED = "200", "502 upstream-tls"
+
+
+def verdict(world, roots, *chain):
+    """For an origin that sends this chain, its own certificate first."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    sent = "".join(link.pem for link in chain) + chain[0].private
+    context.load_cert_chain(world.write("../chain.pem", sent))
+    world.serve("docs.example.test:443", Origin(context))
+    world.write("../roots.pem", roots)
+    return world.verdict("https://docs.example.test/")
+
+
+def leaf_of(issuer):
+    return Certificate("origin", 1, issuer, is_ca=False, hosts=NAMES)
+
+
+@pytest.fixture(params=["system", "ca_files"])
+def world(request, world):
+    path = str(world.folder / "roots.pem")
+    world.upstream["ca_files"] = [path] if request.param == "ca_files" else []
+    if request.param == "system":
+        world.env["SSL_CERT_FILE"] = path
+    return world
+
+
+def test_a_root_is_found_among_others_and_only_by_its_key(world):
+    root, namesake, other = (Certificate(name, 1) for name in ("root", "root", "other"))
+    roots = f"# A comment\n{other.both}{namesake.pem}"
+    assert verdict(world, roots + root.pem, leaf_of(root)) == TRUSTED
+    assert verdict(world, roots, leaf_of(root)) == UNTRUSTED
+    assert verdict(world, roots, leaf_of(root), root) == UNTRUSTED
+
+
+def test_an_intermediate_comes_from_the_origin_or_from_the_file(world):
+    root = Certificate("root", 1)
+    middle = Certificate("middle", 1, root)
+    assert verdict(world, root.pem, leaf_of(middle), middle) == TRUSTED
+    assert verdict(world, root.pem + middle.pem, leaf_of(middle)) == TRUSTED
+    assert verdict(world, root.pem, leaf_of(middle)) == UNTRUSTED
+
+
+def test_a_root_that_is_marked_as_distrusted_stays_so(world):
+    need("openssl")
+    root = Certificate("root", 1)
+    for flag, expected in ("-addtrust", TRUSTED), ("-addreject", UNTRUSTED):
+        marked = world.execute(["openssl", "x509", "-trustout", flag, "serverAuth"], root.pem).stdout
+        assert verdict(world, marked, leaf_of(root)) == expected
+
+
+def test_a_root_of_the_first_version(world):
+    need("openssl")
+    root = Certificate("root", 1)
+    world.write("key.pem", root.private)
+    script = "openssl x509 -new -key key.pem -subj /CN=root -days 2"
+    old = world.execute(["sh", "-c", script]).stdout
+    assert verdict(world, old, leaf_of(root)) == TRUSTED
+
+
+@pytest.mark.parametrize("body", ["not base64!", "MAMCAQE="])
+def test_a_damaged_file_is_not_trusted_in_part(world, body):
+    root = Certificate("root", 1)
+    damaged = f"-----BEGIN CERTIFICATE-----\n{body}\n-----END CERTIFICATE-----\n"
+    assert verdict(world, root.pem + damaged, leaf_of(root)).startswith("502")
+    assert verdict(world, root.pem, leaf_of(root)) == TRUSTED
