@@ -1,5 +1,7 @@
 #include "proxy/http/inspect/provider_tools.h"
 
+#include <map>
+
 #include "base/encoding.h"
 #include "base/strict_json.h"
 #include "policy/decide.h"
@@ -80,66 +82,93 @@ class ProviderCheck::Walk {
  public:
   explicit Walk(const ProviderCheck& check) : check_(check), guard_(*check.guard_) {}
 
-  std::optional<Refusal> visit(const json::value& value, const json::object& parent = {}) {
+  std::optional<Refusal> visit(const json::value& body) {
+    return visit(body, describe(Place()), {});
+  }
+
+ private:
+  // The names that lead from the top of the body to a value, and what the guard says of that path.
+  struct Place {
+    const Place* above = nullptr;  // null at the top
+    std::string_view written = {};
+    std::string name = {};  // empty if the caller chose it
+    bool is_data = false;
+    bool is_untyped_data = false;
+    bool is_map = false;
+    std::vector<const ProviderGuard::Sign*> signs = {};
+
+    bool is_at(const ProviderGuard::Field& field) const {
+      const Place* step = this;
+      for (auto wanted = field.rbegin(); wanted != field.rend(); ++wanted, step = step->above) {
+        if (!step->above) return *wanted == "$";
+        if (*wanted == "$" || !matches_wildcard(*wanted, step->name)) return false;
+      }
+      return true;
+    }
+
+    bool is_at_any(const ProviderGuard::Fields& fields) const {
+      return std::ranges::any_of(fields, [&](const ProviderGuard::Field& field) {
+        return (!above || may_match(field.back(), name)) && is_at(field);
+      });
+    }
+
+    std::string path() const {
+      return (above && above->above ? above->path() + "." : "") + std::string(written);
+    }
+  };
+
+  std::optional<Refusal> visit(const json::value& value, const Place& place,
+                               const json::object& parent) {
+    if (place.is_data) return std::nullopt;
     if (const json::array* items = value.if_array()) {
       for (const json::value& item : *items) {
-        if (auto refusal = visit(item, parent)) return refusal;
+        if (auto refusal = visit(item, place, parent)) return refusal;
       }
       return std::nullopt;
     }
-    if (is_at_any(guard_.data)) return std::nullopt;
-    for (const ProviderGuard::Sign& sign : guard_.signs) {
-      if (is_at_any(sign.fields) && !is_at_any(sign.other_fields) && fits_sign(sign, value, parent))
-        return check_.refuse(sign, in_words(value));
+    for (const ProviderGuard::Sign* sign : place.signs) {
+      if (fits_sign(*sign, value, parent)) return check_.refuse(*sign, in_words(value, place));
     }
     const json::object* object = value.if_object();
-    if (!object || (is_at_any(guard_.untyped_data) && !object->contains("type")))
-      return std::nullopt;
-    const bool is_map = is_at_any(guard_.maps);
+    if (!object || (place.is_untyped_data && !object->contains("type"))) return std::nullopt;
     for (const auto& member : *object) {
-      const std::string_view key = member.key();
-      const std::string_view end = key.substr(key.size() - std::min<size_t>(key.size(), 64));
-      steps_.push_back({end, is_map ? "" : plain_field_name(end)});
-      if (auto refusal = visit(member.value(), *object)) return refusal;
-      steps_.pop_back();
+      Place spare;
+      if (auto refusal = visit(member.value(), below(place, member.key(), spare), *object))
+        return refusal;
     }
     return std::nullopt;
   }
 
- private:
-  struct Step {
-    std::string_view written;
-    std::string name;  // empty if the caller chose it
-  };
-
-  bool is_at(const ProviderGuard::Field& field) const {
-    auto step = steps_.rbegin();
-    if (step != steps_.rend() && !may_match(field.back(), step->name)) return false;
-    for (auto name = field.rbegin(); name != field.rend(); ++name, ++step) {
-      if (step == steps_.rend()) return *name == "$";
-      if (*name == "$" || !matches_wildcard(*name, step->name)) return false;
-    }
-    return true;
+  // A conversation has the same few places again and again. Once many are kept, `spare` is used.
+  const Place& below(const Place& above, std::string_view key, Place& spare) {
+    constexpr size_t max_kept = 1024;
+    const std::string_view end = key.substr(key.size() - std::min<size_t>(key.size(), 64));
+    if (const auto kept = places_.find({&above, end}); kept != places_.end()) return kept->second;
+    Place& place = places_.size() < max_kept ? places_[{&above, end}] : spare;
+    return place = describe({&above, end, above.is_map ? "" : plain_field_name(end)});
   }
 
-  bool is_at_any(const ProviderGuard::Fields& fields) const {
-    return std::any_of(fields.begin(), fields.end(),
-                       [&](const ProviderGuard::Field& field) { return is_at(field); });
+  Place describe(Place place) const {
+    place.is_data = place.is_at_any(guard_.data);
+    place.is_untyped_data = place.is_at_any(guard_.untyped_data);
+    place.is_map = place.is_at_any(guard_.maps);
+    for (const ProviderGuard::Sign& sign : guard_.signs) {
+      if (place.is_at_any(sign.fields) && !place.is_at_any(sign.other_fields))
+        place.signs.push_back(&sign);
+    }
+    return place;
   }
 
   // Only a tool's name is shown. A URL's own text may hold data, which the log must not.
-  std::string in_words(const json::value& value) const {
-    Strings keys;
-    for (const Step& step : steps_) keys.emplace_back(step.written);
-    const bool names_tool =
-        value.is_string() && (steps_.back().name == "type" || steps_.back().name == "id");
-    return quote(join(keys, ".") +
+  static std::string in_words(const json::value& value, const Place& place) {
+    const bool names_tool = value.is_string() && (place.name == "type" || place.name == "id");
+    return quote(place.path() +
                  (names_tool ? "=" + std::string(value.get_string().subview(0, 40)) : ""));
   }
 
   const ProviderCheck& check_;
   const ProviderGuard& guard_;
-  std::vector<Step> steps_;
+  std::map<std::pair<const Place*, std::string_view>, Place> places_;
 };
 
 ProviderCheck::ProviderCheck(const Task& task, const ProviderGuard& guard)
