@@ -65,19 +65,10 @@ std::shared_ptr<SSL_CTX> make_context(const SSL_METHOD* method) {
 }
 
 // Through `read_file`, which works in a confined process.
-Status trust_file(TrustedRoots& roots, const std::string& path) {
+Status trust_file(TrustedRoots& roots, const std::string& path, TrustedRoots::Decode when) {
   const Result<std::string> text = read_file(path);
-  return text ? roots.add(*text) : text.error();
+  return text ? roots.add(*text, when) : text.error();
 }
-
-int verify_chain(X509_STORE_CTX* chain, void* roots) {
-  return static_cast<TrustedRoots*>(roots)->verify(chain);
-}
-
-struct ClientContext {
-  TrustedRoots roots;
-  std::shared_ptr<SSL_CTX> context = make_context(TLS_client_method());
-};
 
 // Each connection keeps its context. So all workers and policies share one, for as long as its
 // files are unchanged.
@@ -92,16 +83,17 @@ Result<std::shared_ptr<SSL_CTX>> context_trusting(const Strings& ca_files) {
         std::to_string(std::filesystem::last_write_time(folder, absent).time_since_epoch().count());
   if (known.contains(ca_files) && known[ca_files].first == stamp) return known[ca_files].second;
 
-  const auto owner = std::make_shared<ClientContext>();
-  const std::shared_ptr<SSL_CTX> context(owner, owner->context.get());
-  SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER, nullptr);
-  SSL_CTX_set_cert_verify_callback(context.get(), verify_chain, &owner->roots);
-  SSL_CTX_set_default_verify_dir(context.get());
-  (void)trust_file(owner->roots, TlsClient::system_roots_file());  // some have only the folder
+  auto roots = std::make_unique<TrustedRoots>();
+  // Some systems have only the folder.
+  (void)trust_file(*roots, TlsClient::system_roots_file(), TrustedRoots::Decode::when_needed);
   for (const std::string& file : ca_files) {
-    if (const Status trusted = trust_file(owner->roots, file); !trusted)
+    if (const Status trusted = trust_file(*roots, file, TrustedRoots::Decode::now); !trusted)
       return Error{"a file of upstream.ca_files cannot be loaded: " + trusted.error().message};
   }
+  const auto context = make_context(TLS_client_method());
+  SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER, nullptr);
+  TrustedRoots::give_to(SSL_CTX_get_cert_store(context.get()), std::move(roots));
+  SSL_CTX_set_default_verify_dir(context.get());
   if (known.size() >= 4) known.clear();
   return (known[ca_files] = {stamp, context}).second;
 }
@@ -288,8 +280,7 @@ Async<OrTlsStream> TlsClient::connect(std::unique_ptr<Stream> inner, Host host, 
     if (!*loaded) co_return loaded->error();
     context_ = **loaded;
   }
-  const std::shared_ptr<SSL_CTX> context = context_;  // keeps the roots until the handshake ends
-  auto stream = std::make_unique<TlsStream>(std::move(inner), context.get());
+  auto stream = std::make_unique<TlsStream>(std::move(inner), context_.get());
   SSL* ssl = stream->ssl();
   SSL_set_connect_state(ssl);
   SSL_set_hostflags(ssl,

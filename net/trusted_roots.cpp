@@ -37,50 +37,74 @@ Owned<X509_NAME, X509_NAME_free> subject_of(std::string_view certificate) {
 
 }  // namespace
 
-Status TrustedRoots::add(std::string_view pem) {
+bool TrustedRoots::Root::decode() {
+  const unsigned char* bytes = octets(der);
+  if (!certificate)
+    certificate.reset(
+        (has_trust_settings ? d2i_X509_AUX : d2i_X509)(nullptr, &bytes, std::ssize(der)));
+  return certificate != nullptr;
+}
+
+Status TrustedRoots::add(std::string_view pem, Decode when) {
   const Owned<BIO, BIO_free> text(BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())));
-  std::list<Root> found;
+  std::vector<Root> found;
   unsigned char* bytes = nullptr;
+  char* label = nullptr;
   long size = 0;
   ERR_clear_error();
-  // This name takes plain certificates too.
-  while (PEM_bytes_read_bio(&bytes, &size, nullptr, PEM_STRING_X509_TRUSTED, text.get(), nullptr,
+  // This label takes plain certificates too. The empty passphrase keeps OpenSSL from asking.
+  while (PEM_bytes_read_bio(&bytes, &size, &label, PEM_STRING_X509_TRUSTED, text.get(), nullptr,
                             const_cast<char*>(""))) {
-    std::string der(as_text(bytes, size));
+    const std::string_view der = as_text(bytes, size);
+    Root& root = found.emplace_back(Root{
+        std::string(der), std::string_view(label) == PEM_STRING_X509_TRUSTED, subject_of(der)});
     OPENSSL_free(bytes);
-    found.push_back({subject_of(der), std::move(der)});
-    if (!found.back().subject) return Error{take_openssl_error()};
+    OPENSSL_free(label);
+    if (!root.subject || (when == Decode::now && !root.decode()))
+      return Error{take_openssl_error()};
   }
   const bool is_at_end = ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
   const std::string fault = take_openssl_error();
   if (!is_at_end) return Error{fault};
   if (found.empty()) return Error{"it holds no certificate"};
-  waiting_.splice(waiting_.end(), found);
+  std::ranges::move(found, std::back_inserter(roots_));
   return Ok{};
 }
 
-void TrustedRoots::store_issuers_of(const X509* certificate, X509_STORE* store) {
-  const auto is_issuer = [&](const Root& root) {
-    return X509_NAME_cmp(root.subject.get(), X509_get_issuer_name(certificate)) == 0;
-  };
-  for (auto root = waiting_.begin();
-       (root = std::ranges::find_if(waiting_, is_issuer)) != waiting_.end();) {
-    const unsigned char* bytes = octets(root->der);
-    const Owned<X509, X509_free> issuer(d2i_X509_AUX(nullptr, &bytes, std::ssize(root->der)));
-    waiting_.erase(root);
-    // A file of roots may hold intermediates too.
-    if (issuer && X509_STORE_add_cert(store, issuer.get())) store_issuers_of(issuer.get(), store);
+X509* TrustedRoots::store_named(const X509_NAME* subject, X509_STORE* store) {
+  const std::lock_guard lock(mutex_);
+  std::vector<X509*> named;
+  for (Root& root : roots_) {
+    if (X509_NAME_cmp(root.subject.get(), subject) == 0 && root.decode())
+      named.push_back(root.certificate.get());
   }
+  // Together, since other threads stop asking once the store has one of that name.
+  for (X509* certificate : named) X509_STORE_add_cert(store, certificate);
+  return named.empty() ? nullptr : named.front();
 }
 
-bool TrustedRoots::verify(X509_STORE_CTX* chain) {
-  {
-    const std::lock_guard lock(mutex_);
-    const STACK_OF(X509)* sent = X509_STORE_CTX_get0_untrusted(chain);  // the server's own is first
-    for (int i = 0; i < sk_X509_num(sent); ++i)
-      store_issuers_of(sk_X509_value(sent, i), X509_STORE_CTX_get0_store(chain));
-  }
-  return X509_verify_cert(chain) > 0;
+int TrustedRoots::look_up(X509_LOOKUP* lookup, X509_LOOKUP_TYPE type, const X509_NAME* subject,
+                          X509_OBJECT* result) noexcept {
+  auto& roots = *static_cast<TrustedRoots*>(X509_LOOKUP_get_method_data(lookup));
+  X509* found =
+      type == X509_LU_X509 ? roots.store_named(subject, X509_LOOKUP_get_store(lookup)) : nullptr;
+  if (!found || !X509_OBJECT_set1_X509(result, found)) return 0;
+  X509_free(found);  // the caller takes a reference of its own; see X509_LOOKUP_meth_new(3)
+  return 1;
+}
+
+void TrustedRoots::give_to(X509_STORE* store, std::unique_ptr<TrustedRoots> roots) {
+  static X509_LOOKUP_METHOD* const method = [] {
+    X509_LOOKUP_METHOD* made = X509_LOOKUP_meth_new("keymoat roots");
+    check_openssl(made != nullptr, "set up TLS");
+    X509_LOOKUP_meth_set_get_by_subject(made, look_up);
+    X509_LOOKUP_meth_set_free(made, [](X509_LOOKUP* lookup) {
+      delete static_cast<TrustedRoots*>(X509_LOOKUP_get_method_data(lookup));
+    });
+    return made;
+  }();
+  X509_LOOKUP* lookup = X509_STORE_add_lookup(store, method);
+  check_openssl(lookup && X509_LOOKUP_set_method_data(lookup, roots.release()), "set up TLS");
 }
 
 }  // namespace keymoat::inline net

@@ -1,11 +1,11 @@
-// The certificates that a TLS client trusts. To decode all of a system's takes 30 ms, so each is
-// decoded only when a server's chain first names it.
+// The certificates that a TLS client trusts. To decode all of a system's takes 30 ms, so each can
+// wait until OpenSSL asks for it by name.
 #pragma once
 
 #include <openssl/x509.h>
 
-#include <list>
 #include <mutex>
+#include <vector>
 
 #include "base/owned.h"
 #include "base/result.h"
@@ -14,23 +14,31 @@ namespace keymoat::inline net {
 
 class TrustedRoots {
  public:
-  // Before any `verify`. Fails if the text is not sound PEM, or holds no certificate.
-  Status add(std::string_view pem);
+  enum class Decode : uint8_t { now, when_needed };
 
-  // From any thread. Puts the roots that the chain may need in its store, which is to be the same
-  // in each call, and has OpenSSL verify it.
-  bool verify(X509_STORE_CTX* chain);
+  // Adds nothing if the text is not sound PEM, or holds no certificate.
+  Status add(std::string_view pem, Decode when);
+
+  // The store asks `roots` before any source that it is given later.
+  static void give_to(X509_STORE* store, std::unique_ptr<TrustedRoots> roots);
 
  private:
   struct Root {
-    Owned<X509_NAME, X509_NAME_free> subject;
+    bool decode();
+
     std::string der;
+    bool has_trust_settings;
+    Owned<X509_NAME, X509_NAME_free> subject;
+    Owned<X509, X509_free> certificate = {};
   };
 
-  void store_issuers_of(const X509* certificate, X509_STORE* store);
+  // Puts all that have this subject in the store, and gives the first, or null.
+  X509* store_named(const X509_NAME* subject, X509_STORE* store);
+  static int look_up(X509_LOOKUP* lookup, X509_LOOKUP_TYPE type, const X509_NAME* subject,
+                     X509_OBJECT* result) noexcept;
 
   std::mutex mutex_;
-  std::list<Root> waiting_;  // not yet in the store
+  std::vector<Root> roots_;
 };
 
 }  // namespace keymoat::inline net

@@ -49,12 +49,28 @@ def test_an_intermediate_comes_from_the_origin_or_from_the_file(world):
     assert verdict(world, root.pem, leaf_of(middle)) == UNTRUSTED
 
 
+def marked(world, root, flag):
+    need("openssl")
+    return world.execute(["openssl", "x509", "-trustout", flag, "serverAuth"], root.pem).stdout
+
+
 def test_a_root_that_is_marked_as_distrusted_stays_so(world):
+    root = Certificate("root", 1)
+    assert verdict(world, marked(world, root, "-addtrust"), leaf_of(root)) == TRUSTED
+    assert verdict(world, marked(world, root, "-addreject"), leaf_of(root)) == UNTRUSTED
+
+
+def test_the_file_decides_on_the_root_of_an_intermediate_in_the_systems_folder(world):
     need("openssl")
     root = Certificate("root", 1)
-    for flag, expected in ("-addtrust", TRUSTED), ("-addreject", UNTRUSTED):
-        marked = world.execute(["openssl", "x509", "-trustout", flag, "serverAuth"], root.pem).stdout
-        assert verdict(world, marked, leaf_of(root)) == expected
+    middle = Certificate("middle", 1, root)
+    folder = world.write("../certs/middle.pem", middle.pem).parent
+    world.env["SSL_CERT_DIR"] = str(folder)
+    world.execute(["openssl", "rehash", folder])
+    assert verdict(world, root.pem, leaf_of(middle)) == TRUSTED
+    world.write(folder / "root.pem", root.pem)
+    world.execute(["openssl", "rehash", folder])
+    assert verdict(world, marked(world, root, "-addreject"), leaf_of(middle)) == UNTRUSTED
 
 
 def test_a_root_of_the_first_version(world):
