@@ -69,6 +69,8 @@ SurveyRequest survey_request(const SandboxRequest& request, const Policy& policy
       .has_guest = backend_for(settings).has_guest,
       .is_served = is_served,
       .has_landlock = settings.landlock};
+  // Before the guard looks through them.
+  for (const std::string& path : settings.read) Layout::check_shared_path(path);
   for (const std::string& path : settings.write) {
     order.write.push_back(Layout::check_shared_path(path));
     order.shown.push_back(path);
@@ -100,6 +102,7 @@ Layout lay_out_scopes(const SandboxRequest& request, const Survey& survey) {
   if (settings.caches && settings.rootfs.empty()) share_caches(layout);
   for (const std::string& path : survey.hidden)
     layout.protect_with_links(path, Layout::Protection::hidden, "the hidden path");
+  for (const std::string& path : survey.sockets_and_pipes) layout.close_off(path);
   for (const std::string& path : survey.read_only)
     layout.protect_with_links(path, Layout::Protection::read_only, "git's");
   return layout;

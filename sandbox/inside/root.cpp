@@ -201,13 +201,16 @@ class RootBuilder {
   }
 
   // Only a folder of the host's may get git's versions of its files.
-  void hide(const Mount& mount) {
+  void hide(const Mount& mount) try {
     const Fd found = existing(mount.target);
-    if (!found && is_within(mount.target, "/proc")) return;
     if (!found) throw Failure("cannot hide " + mount.target + ", which has just gone");
     if (is_folder(found) && !mount.source.empty())
       return attach(folder_to_seal(), found, mount.target);
     attach(empty_like(found), found, mount.target);
+  } catch (const Failure&) {
+    const bool is_out_of_reach = !open_below(root_, mount.target, O_PATH | O_NOFOLLOW) &&
+                                 (errno == ENOENT || errno == EACCES);
+    if (!mount.is_optional || !is_out_of_reach) throw;
   }
 
   Fd empty_like(const Fd& place) {

@@ -48,7 +48,7 @@ Monitor::~Monitor() {
 void Monitor::check_covers() {
   std::erase_if(covered_inodes_, [this](const auto& entry) {
     const std::string& path = entry.first;
-    if (inode_of(path) == entry.second) return false;
+    if (const ino_t now = inode_of(path); now == entry.second || now == 0) return false;
     recorder_.alert(
         "cover-lifted",
         path + " was replaced on the host, and was unprotected inside until it was covered again",

@@ -4,6 +4,7 @@
 
 #include "base/fd.h"
 #include "base/folders.h"
+#include "base/process.h"
 #include "sandbox/workspace/credential_folders.h"
 #include "sandbox/workspace/messages.h"
 
@@ -21,6 +22,14 @@ std::string resolve(const std::string& path, const std::string& what) {
   const auto real = real_path(path);
   if (!real) throw Failure(with_errno("cannot use " + what + " " + path));
   return *real;
+}
+
+bool shows_host(const Mount& mount) { return mount.is_from_host() && mount.kind != Kind::layers; }
+
+// Each takes a mount or two, and the guard keeps it open.
+size_t most_covers() {
+  constexpr size_t max_covers = 20'000;
+  return std::min(max_covers, open_file_limit() / 4 * 3);
 }
 
 // Until the first `protect`, nothing else is read-only and away from its own path.
@@ -98,21 +107,33 @@ void Layout::keep_home_in(const std::string& folder) {
 }
 
 void Layout::add(Mount mount) {
-  if (mount.is_from_host() && mount.kind != Kind::layers) host_targets_.insert(mount.target);
+  if (shows_host(mount)) targets_by_source_[mount.source].insert(mount.target);
   std::string target = mount.target;
   mounts_.emplace(std::move(target), std::move(mount));
 }
 
-// Those that show something of the host's.
-std::vector<const Mount*> Layout::mounts_from_host() const {
-  std::vector<const Mount*> found;
-  for (const std::string& target : host_targets_) {
-    for (const auto& entry : EntryRange(mounts_.equal_range(target))) {
-      if (entry.second.is_from_host() && entry.second.kind != Kind::layers)
-        found.push_back(&entry.second);
+void Layout::find_mounts_of(const std::string& source, std::vector<const Mount*>& found) const {
+  if (!targets_by_source_.contains(source)) return;
+  for (const std::string& target : targets_by_source_.at(source)) {
+    for (const auto& [place, mount] : EntryRange(mounts_.equal_range(target))) {
+      if (shows_host(mount) && mount.source == source) found.push_back(&mount);
     }
   }
+}
+
+// Those whose source is `host_path`, or a folder above it.
+std::vector<const Mount*> Layout::mounts_around(const std::string& host_path) const {
+  std::vector<const Mount*> found;
+  for (std::string source = host_path; source.size() > 1; source = parent_path(source))
+    find_mounts_of(source, found);
   return found;
+}
+
+// Where one of those shows `host_path`, unless another mount lies over that place.
+std::optional<std::string> Layout::place_through(const Mount& mount,
+                                                 const std::string& host_path) const {
+  std::string place = mount.target + host_path.substr(mount.source.size());
+  return mount_holding(place) == &mount ? std::optional(std::move(place)) : std::nullopt;
 }
 
 // Entry by entry, so that ours can stand beside the image's in / , /etc and /var.
@@ -171,7 +192,7 @@ void Layout::add_devices() {
   for (const std::string name :
        {"kallsyms", "kcore", "keys", "key-users", "timer_list", "sched_debug", "interrupts",
         "cmdline", "modules", "acpi", "scsi", "sysrq-trigger"}) {
-    add({Kind::hide, "/proc/" + name});
+    add({.kind = Kind::hide, .target = "/proc/" + name, .is_optional = true});
   }
 }
 
@@ -283,16 +304,13 @@ bool Layout::shows(const std::string& path) const {
 }
 
 bool Layout::exposes(const std::string& path) const {
-  return std::ranges::any_of(mounts_from_host(), [&](const Mount* mount) {
-    return is_within(path, mount->source) &&
-           mount_holding(mount->target + path.substr(mount->source.size())) == mount;
-  });
+  return std::ranges::any_of(mounts_around(path),
+                             [&](const Mount* mount) { return bool(place_through(*mount, path)); });
 }
 
 bool Layout::is_writable(const std::string& host_path) const {
-  return std::ranges::any_of(mounts_from_host(), [&](const Mount* mount) {
-    return mount->kind == Kind::write && is_within(host_path, mount->source) &&
-           mount_holding(mount->target + host_path.substr(mount->source.size())) == mount;
+  return std::ranges::any_of(mounts_around(host_path), [&](const Mount* mount) {
+    return mount->kind == Kind::write && place_through(*mount, host_path);
   });
 }
 
@@ -388,12 +406,13 @@ void Layout::protect_with_links(const std::string& path, Protection protection,
 
 void Layout::protect_place(const std::string& place, Protection protection,
                            const std::string& what) {
+  std::vector<const Mount*> found = mounts_around(place);
+  for (const auto& below : entries_below(place, targets_by_source_))
+    find_mounts_of(below.first, found);
   std::vector<Mount> touched;  // copies, since a cover may remove some
-  for (const Mount* mount : mounts_from_host()) {
+  for (const Mount* mount : found) {
     const bool writes = mount->kind == Kind::write || mount->kind == Kind::overlay;
-    if ((protection == Protection::hidden || writes) &&
-        (is_within(place, mount->source) || is_within(mount->source, place)))
-      touched.push_back(*mount);
+    if (protection == Protection::hidden || writes) touched.push_back(*mount);
   }
   for (const Mount& mount : touched) {
     // An agent's kept home is the one part of the state folder that it may see.
@@ -426,9 +445,26 @@ void Layout::cover(const Mount& holder, const std::string& path, Protection prot
     remove_covers_within(inside);
     if (inside != path) moved_covers_.emplace(path, inside);
   }
-  add({protection == Protection::hidden ? Kind::hide : Kind::read, inside, path});
-  covers_.insert(inside);
-  covered_.push_back(path);
+  add_cover({protection == Protection::hidden ? Kind::hide : Kind::read, inside, path}, path);
+}
+
+void Layout::close_off(const std::string& path) {
+  for (const Mount* mount : mounts_around(path)) {
+    if (const auto place = place_through(*mount, path))
+      add_cover({.kind = Kind::hide, .target = *place, .source = path, .is_optional = true}, path);
+  }
+}
+
+void Layout::add_cover(Mount mount, const std::string& host_path) {
+  if (covered_.size() >= most_covers()) {
+    throw Failure("more than " + std::to_string(most_covers()) +
+                  " paths would have to be hidden or read-only, such as " +
+                  covered_[covered_.size() / 2] +
+                  "; remove them, or name their folder in sandbox.hide");
+  }
+  covers_.insert(mount.target);
+  covered_.push_back(host_path);
+  add(std::move(mount));
 }
 
 void Layout::remove_covers_within(const std::string& target) {
@@ -465,9 +501,7 @@ void Layout::fill_cover(const FileCopy& file) {
 bool Layout::cover_with(const Mount& mount) {
   if (!shows(mount.target) || covers_.contains(mount.target)) return false;
   pin_folders_above(Mount(*mount_holding(mount.target)), mount.target);
-  add(mount);
-  covers_.insert(mount.target);
-  covered_.push_back(mount.target);
+  add_cover(mount, mount.target);
   return true;
 }
 

@@ -68,6 +68,9 @@ class Layout {
   // Like `protect`, but links on the way are pinned rather than refused.
   void protect_with_links(const std::string& path, Protection protection, const std::string& what);
 
+  // Hides a named pipe or a socket of the host's, if it is still there. Its folder may be renamed.
+  void close_off(const std::string& path);
+
   // The host's paths that `protect` has covered.
   const Strings& covered() const { return covered_; }
 
@@ -96,7 +99,9 @@ class Layout {
 
  private:
   void add(Mount mount);
-  std::vector<const Mount*> mounts_from_host() const;
+  void find_mounts_of(const std::string& source, std::vector<const Mount*>& found) const;
+  std::vector<const Mount*> mounts_around(const std::string& host_path) const;
+  std::optional<std::string> place_through(const Mount& mount, const std::string& host_path) const;
   void add_system(const std::string& rootfs);
   void add_image(const std::string& root, const std::string& folder);
   void add_devices();
@@ -110,6 +115,7 @@ class Layout {
   void pin_folders_above(const Mount& holder, const std::string& path);
   std::optional<std::string> find_real_path(const std::string& path, const std::string& what) const;
   void cover(const Mount& holder, const std::string& path, Protection protection);
+  void add_cover(Mount mount, const std::string& host_path);
   void remove_covers_within(const std::string& target);
 
   std::string workspace_;
@@ -124,7 +130,7 @@ class Layout {
   std::map<std::string, std::set<std::string, std::greater<>>> pins_;
   // By target. Of those that have the same, the last is on top.
   std::multimap<std::string, Mount, std::less<>> mounts_;
-  PathSet host_targets_;  // where anything of the host's has been put
+  std::map<std::string, PathSet, std::less<>> targets_by_source_;  // of all that were from the host
 };
 
 }  // namespace keymoat::inline sandbox

@@ -47,13 +47,15 @@ struct Mount {
   std::string source = {};
   std::string name = {};  // in scratch space, for what the guard reads at the end
   bool is_executable = false;
-  Strings withheld = {};  // relative to a cache
-  bool is_kept = false;   // whether a cache's target is in a kept home
-  Strings lower = {};     // of a volume, the uppermost first
-  std::string work = {};  // overlayfs's, for those
+  bool is_optional = false;  // whether there may be nothing to `hide` that the sandbox can reach
+  Strings withheld = {};     // relative to a cache
+  bool is_kept = false;      // whether a cache's target is in a kept home
+  Strings lower = {};        // of a volume, the uppermost first
+  std::string work = {};     // overlayfs's, for those
 };
 BOOST_DESCRIBE_STRUCT(Mount, (),
-                      (kind, target, source, name, is_executable, withheld, is_kept, lower, work))
+                      (kind, target, source, name, is_executable, is_optional, withheld, is_kept,
+                       lower, work))
 
 // A socket to bind inside and hand out to the host.
 struct SocketSpec {

@@ -1,7 +1,6 @@
 #include "sandbox/workspace/messages.h"
 
 #include "base/folders.h"
-#include "base/process.h"
 
 namespace keymoat::inline sandbox {
 
@@ -9,18 +8,6 @@ std::string list_some(const Strings& names, size_t max_shown) {
   const size_t shown = std::min(names.size(), max_shown);
   return join(Strings(names.begin(), names.begin() + std::ptrdiff_t(shown)), ", ") +
          (shown < names.size() ? " and " + std::to_string(names.size() - shown) + " more" : "");
-}
-
-void refuse_too_many_covers(const PathSet& paths) {
-  constexpr size_t max_covers = 20'000;
-  const size_t most = std::min<size_t>(max_covers, open_file_limit() / 4 * 3);
-  if (paths.size() <= most) return;
-  // The middle one is a fair sample of the bulk.
-  throw Failure(std::to_string(paths.size()) +
-                " paths would have to be hidden or read-only, such as " +
-                *std::next(paths.begin(), std::ssize(paths) / 2) + ", and the limit is " +
-                std::to_string(most) + "; remove them, or name their folder in sandbox.hide" +
-                (most < max_covers ? ", or raise `ulimit -Hn`" : ""));
 }
 
 const RepositoryView* innermost_view(const Survey& survey, const std::string& path) {

@@ -90,6 +90,7 @@ struct Survey {
 
   Strings read_only;
   PathSet hidden;
+  PathSet sockets_and_pipes;        // of the host's, which lead out
   std::vector<FileCopy> stand_ins;  // what is shown of hidden files; the others look empty
   PathSet whole_copies;  // the stand-ins that have all of the file's text, but for its keys
   PathSet tracked;       // the hidden files that git tracks
@@ -108,9 +109,9 @@ struct Survey {
 };
 BOOST_DESCRIBE_STRUCT(Survey, (),
                       (guard, began, findings, enclosing_top, git_folder, referenced, programs,
-                       unseen_worktrees, read_only, hidden, stand_ins, whole_copies, tracked,
-                       git_config, git_filters, git_files, repositories, indexes, configs, reflogs,
-                       hooks, set_aside))
+                       unseen_worktrees, read_only, hidden, sockets_and_pipes, stand_ins,
+                       whole_copies, tracked, git_config, git_filters, git_files, repositories,
+                       indexes, configs, reflogs, hooks, set_aside))
 
 // Sent once the sandbox is built, with descriptors of its scratch space and of its init.
 struct WatchRequest {
@@ -132,10 +133,6 @@ BOOST_DESCRIBE_STRUCT(Report, (), (findings, kept_home, failure))
 
 // "a, b and 3 more"
 std::string list_some(const Strings& names, size_t max_shown = 50);
-
-// Each hidden or read-only path takes a mount or two, and an open file. Throws if `paths` are more
-// than a sandbox can have.
-void refuse_too_many_covers(const PathSet& paths);
 
 // Null if `path` is in none.
 const RepositoryView* innermost_view(const Survey& survey, const std::string& path);

@@ -72,9 +72,6 @@ const Survey& Workspace::survey(const std::function<KeyReplacer()>& receive_keys
   if (request_.has_keys) hidden_.use_keys(receive_keys());
   hidden_.add_to(survey_, find_key_copies(), repositories_);
   hide_sockets_and_pipes();
-  PathSet covered = survey_.hidden;
-  covered.insert(survey_.read_only.begin(), survey_.read_only.end());
-  refuse_too_many_covers(covered);
   if (!request_.workspace.empty()) add_views(git);
   if (!request_.overlay_store.empty()) {
     note_indexes_for_overlay(triggers);
@@ -146,8 +143,7 @@ void Workspace::hide_sockets_and_pipes() {
   PathSet named;
   for (const std::string& path : request_.shown) named.insert(real_path(path).value_or(path));
   const auto hide = [&](const std::string& path) {
-    if (!named.contains(path) && !innermost_around(path, survey_.hidden))
-      survey_.hidden.insert(path);
+    if (!named.contains(path)) survey_.sockets_and_pipes.insert(path);
   };
   std::map<std::string, const FolderScan*, std::less<>> scans(hiding_scans_.begin(),
                                                               hiding_scans_.end());
@@ -176,6 +172,7 @@ void Workspace::survey_git(GitSurvey& git, const Triggers& triggers) {
 // For the other repositories that have hidden files.
 void Workspace::add_views(GitSurvey& git) {
   PathSet paths = survey_.hidden;
+  paths.insert(survey_.sockets_and_pipes.begin(), survey_.sockets_and_pipes.end());
   paths.insert(request_.key_files.begin(), request_.key_files.end());
   for (const std::string& path : paths) {
     const Repository* repository = repositories_.around(real_path(path).value_or(path));

@@ -173,6 +173,41 @@ def test_a_hosts_pipe_and_socket_in_a_shared_folder_are_out_of_reach(world, mode
         assert world.what_works(attempts) == attempts
 
 
+def test_a_pipe_that_the_sandbox_cannot_reach_does_not_stop_it(world):
+    closed = world.write("../shared/closed/file", "text").parent
+    world.write("../shared/open", "text")
+    os.mkfifo(closed / "pipe")
+    if os.geteuid() == 0:
+        os.chown(closed, 1234, 1234)
+    closed.chmod(0o744)
+    world.sandbox["read"] = [str(closed.parent)]
+    attempts = [f"test -p {closed}/pipe", f"test -s {closed.parent}/open"]
+    assert world.what_works(attempts) == attempts[1:]
+
+
+def test_pipes_that_come_and_go_stop_no_start(world):
+    folder = world.write("../shared/file", "text").parent
+    world.sandbox["read"] = [str(folder)]
+    churn = "for n in $(seq 3000); do mkfifo $n; sleep 0.003; rm $n; done"
+    world.spawn(["sh", "-c", churn], cwd=folder)
+    for _ in range(15):
+        result = world.run(f"cat {folder}/file")
+        assert (result.stdout, result.stderr) == ("text", "")
+
+
+def test_only_what_is_covered_counts_towards_the_limit(world):
+    for number in range(200):
+        world.write(f"../home/docs/{number}", "private")
+        world.write(f"../home/notes/{number}", "private")
+    world.sandbox["hide"] = ["~/docs/*", "~/notes/*"]
+    world.run_through("ulimit -n 512; exec")
+    assert world.output("echo started") == "started"
+    for number in range(200):  # a link is covered as well as its target
+        folder = world.write(f"app{number}/vars", "TOKEN=private-value-of-mine\n").parent
+        (folder / ".env").symlink_to("vars")
+    world.refuses_to_start("more than 384 paths")
+
+
 def test_more_hidden_paths_than_the_limit_are_refused_unless_their_folder_is_hidden(world):
     (world.workspace / "pipes").mkdir()
     for number in range(20_001):
@@ -193,7 +228,7 @@ def test_more_paths_are_hidden_than_a_process_may_usually_hold_open(world):
     assert world.output(script).split() == ["256", "TOKEN="]
     assert not (world.workspace / ".envrc").exists()  # the guard had files left to set it aside
     world.env["MOST_FILES"] = "512"
-    world.refuses_to_start("the limit is 384;")
+    world.refuses_to_start("more than 384 paths")
 
 
 def test_a_pipe_in_a_linked_worktrees_git_folder_is_hidden(world):
