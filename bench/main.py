@@ -145,6 +145,15 @@ def start(rig: Rig) -> None:
             "loading keymoat alone": lambda: rig.milliseconds(*keymoat[:2], "--help", repeats=20),
         },
     )
+    fetch, idle = rig.sandboxed(f"curl -sf {AUTHORIZATION} {SMALL}"), rig.sandboxed("curl -V")
+    in_turns(
+        "running curl",
+        "milliseconds",
+        {
+            "with one request": lambda: rig.milliseconds(*fetch, repeats=10),
+            "with none": lambda: rig.milliseconds(*idle, repeats=10),
+        },
+    )
 
 
 BENCHMARKS: dict[str, Callable[[Rig], None]] = {
