@@ -1,4 +1,4 @@
-// Sets and maps that are ordered by path, searched in time that does not grow with their size.
+// Sets and maps that are ordered by path, so that no search has to visit every entry.
 #pragma once
 
 #include <optional>
@@ -32,12 +32,13 @@ struct EntryRange {
   Iterator last;
 };
 
-// Those that lie below `folder`, which is not "/".
+// Those that lie below `folder`.
 template <class ByPath>
 auto entries_below(const std::string& folder, ByPath& paths) {
   constexpr char after_slash = '/' + 1;
+  const std::string start = folder == "/" ? "" : folder;
   return EntryRange(
-      std::pair(paths.lower_bound(folder + '/'), paths.lower_bound(folder + after_slash)));
+      std::pair(paths.upper_bound(start + '/'), paths.lower_bound(start + after_slash)));
 }
 
 }  // namespace keymoat::inline base

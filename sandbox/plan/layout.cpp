@@ -24,8 +24,6 @@ std::string resolve(const std::string& path, const std::string& what) {
   return *real;
 }
 
-bool shows_host(const Mount& mount) { return mount.is_from_host() && mount.kind != Kind::layers; }
-
 // Each takes a mount or two, and the guard keeps it open.
 size_t most_covers() {
   constexpr size_t max_covers = 20'000;
@@ -84,14 +82,14 @@ Layout::Layout(const std::string& workspace, Kind workspace_kind, const std::str
       home_(real_path(home_folder()).value_or(home_folder())) {
   add_system(rootfs);
   add_devices();
-  for (const char* folder : {"/tmp", "/var/tmp", "/dev/shm"}) add({Kind::scratch, folder});
-  add({Kind::scratch, "/run", "", run_scratch_name});
+  for (const char* folder : {"/tmp", "/var/tmp", "/dev/shm"}) mounts_.add({Kind::scratch, folder});
+  mounts_.add({Kind::scratch, "/run", "", run_scratch_name});
   if (workspace_kind == Kind::overlay)
-    add({Kind::layers, workspace_, resolve(overlay_layers, "the overlay")});
-  add({workspace_kind, workspace_, workspace_});
+    mounts_.add({Kind::layers, workspace_, resolve(overlay_layers, "the overlay")});
+  mounts_.add({workspace_kind, workspace_, workspace_});
   // At the host's own path if it can be, since tools record that path in their scripts.
   if (home_ == "/" || (shows(home_) && !is_folder(home_))) home_ = "/home/agent";
-  add({Kind::scratch, home_, "", home_scratch_name});
+  mounts_.add({Kind::scratch, home_, "", home_scratch_name});
   held_ = {workspace_, home_};
 }
 
@@ -102,38 +100,8 @@ void Layout::keep_home_in(const std::string& folder) {
   refuse_too_wide(real, home_folder(), "give sandbox.home a folder of its own");
   if (is_within(home_, real))
     throw Failure("sandbox.home holds your own home folder; give it a folder of its own");
-  mounts_.erase(home_);
-  add({Kind::write, home_, real});
-}
-
-void Layout::add(Mount mount) {
-  if (shows_host(mount)) targets_by_source_[mount.source].insert(mount.target);
-  std::string target = mount.target;
-  mounts_.emplace(std::move(target), std::move(mount));
-}
-
-void Layout::find_mounts_of(const std::string& source, std::vector<const Mount*>& found) const {
-  if (!targets_by_source_.contains(source)) return;
-  for (const std::string& target : targets_by_source_.at(source)) {
-    for (const auto& [place, mount] : EntryRange(mounts_.equal_range(target))) {
-      if (shows_host(mount) && mount.source == source) found.push_back(&mount);
-    }
-  }
-}
-
-// Those whose source is `host_path`, or a folder above it.
-std::vector<const Mount*> Layout::mounts_around(const std::string& host_path) const {
-  std::vector<const Mount*> found;
-  for (std::string source = host_path; source.size() > 1; source = parent_path(source))
-    find_mounts_of(source, found);
-  return found;
-}
-
-// Where one of those shows `host_path`, unless another mount lies over that place.
-std::optional<std::string> Layout::place_through(const Mount& mount,
-                                                 const std::string& host_path) const {
-  std::string place = mount.target + host_path.substr(mount.source.size());
-  return mount_holding(place) == &mount ? std::optional(std::move(place)) : std::nullopt;
+  mounts_.remove_all_at(home_);
+  mounts_.add({Kind::write, home_, real});
 }
 
 // Entry by entry, so that ours can stand beside the image's in / , /etc and /var.
@@ -148,11 +116,11 @@ void Layout::add_image(const std::string& root, const std::string& folder) {
                             is_within(home_, target);
     if (listed(ours, target) || target == workspace_ || target == home_) continue;
     if (entry.is_symlink()) {
-      if (!holds_ours) add({Kind::link, target, *link_target(entry.path())});
+      if (!holds_ours) mounts_.add({Kind::link, target, *link_target(entry.path())});
     } else if (entry.is_directory() && holds_ours) {
       add_image(root, target);
     } else if (entry.is_directory() || entry.is_regular_file()) {
-      add({Kind::read, target, entry.path()});
+      mounts_.add({Kind::read, target, entry.path()});
     }
   }
 }
@@ -169,30 +137,30 @@ void Layout::add_system(const std::string& rootfs) {
     const auto real = real_path(folder);
     if (!real) continue;
     const bool merged = *real != folder && is_within(*real, "/usr");
-    add({merged ? Kind::link : Kind::system, folder, *real});
+    mounts_.add({merged ? Kind::link : Kind::system, folder, *real});
   }
   // Runtimes count the processors here.
   const std::string processors = "/sys/devices/system/cpu";
-  if (is_folder(processors)) add({Kind::system, processors, processors});
-  add({Kind::link, "/var/run", "/run"});
+  if (is_folder(processors)) mounts_.add({Kind::system, processors, processors});
+  mounts_.add({Kind::link, "/var/run", "/run"});
 }
 
 void Layout::add_devices() {
   for (const std::string name : {"null", "zero", "full", "random", "urandom", "tty"}) {
-    add({Kind::device, "/dev/" + name, "/dev/" + name});
+    mounts_.add({Kind::device, "/dev/" + name, "/dev/" + name});
   }
-  add({Kind::proc, "/proc"});
-  add({Kind::terminals, "/dev/pts"});
-  add({Kind::link, "/dev/ptmx", "pts/ptmx"});
-  add({Kind::link, "/dev/fd", "/proc/self/fd"});
-  add({Kind::link, "/dev/stdin", "/proc/self/fd/0"});
-  add({Kind::link, "/dev/stdout", "/proc/self/fd/1"});
-  add({Kind::link, "/dev/stderr", "/proc/self/fd/2"});
+  mounts_.add({Kind::proc, "/proc"});
+  mounts_.add({Kind::terminals, "/dev/pts"});
+  mounts_.add({Kind::link, "/dev/ptmx", "pts/ptmx"});
+  mounts_.add({Kind::link, "/dev/fd", "/proc/self/fd"});
+  mounts_.add({Kind::link, "/dev/stdin", "/proc/self/fd/0"});
+  mounts_.add({Kind::link, "/dev/stdout", "/proc/self/fd/1"});
+  mounts_.add({Kind::link, "/dev/stderr", "/proc/self/fd/2"});
   // What these tell of the host helps exploits and side channels, and no ordinary program.
   for (const std::string name :
        {"kallsyms", "kcore", "keys", "key-users", "timer_list", "sched_debug", "interrupts",
         "cmdline", "modules", "acpi", "scsi", "sysrq-trigger"}) {
-    add({.kind = Kind::hide, .target = "/proc/" + name, .is_optional = true});
+    mounts_.add({.kind = Kind::hide, .target = "/proc/" + name, .is_optional = true});
   }
 }
 
@@ -205,7 +173,7 @@ void Layout::share_tool(const std::string& path) { add_share(path, Kind::read); 
 
 // Whether `target` is in the home, and nothing has been mounted at it or on the way.
 bool Layout::is_in_own_home(const std::string& target) const {
-  return mount_holding(target)->target == home_ && !shows(target) && !mounts_.contains(target);
+  return mounts_.holding(target)->target == home_ && !shows(target) && mounts_.at(target).empty();
 }
 
 void Layout::share_cache(const std::string& source, const std::string& target, Strings withheld) {
@@ -216,41 +184,43 @@ void Layout::share_cache(const std::string& source, const std::string& target, S
     return;
   // A part that the policy shares is not withheld, and tools can write to it like the rest.
   std::erase_if(withheld, [&](const std::string& part) {
-    return std::erase_if(mounts_, [&](const auto& entry) {
-             const Mount& mount = entry.second;
-             return mount.kind == Kind::read && mount.target == target + "/" + part &&
-                    mount.source == *real + "/" + part;
-           }) > 0;
+    bool is_shared = false;
+    for (const Mount* mount : mounts_.at(target + "/" + part)) {
+      if (mount->kind != Kind::read || mount->source != *real + "/" + part) continue;
+      mounts_.remove(*mount);
+      is_shared = true;
+    }
+    return is_shared;
   });
-  add({.kind = Kind::cache,
-       .target = target,
-       .source = *real,
-       .withheld = std::move(withheld),
-       .is_kept = mount_holding(target)->kind == Kind::write});
+  mounts_.add({.kind = Kind::cache,
+               .target = target,
+               .source = *real,
+               .withheld = std::move(withheld),
+               .is_kept = mounts_.holding(target)->kind == Kind::write});
 }
 
 bool Layout::has_cache(const std::string& target) const {
-  return mount_holding(target)->kind == Kind::cache;
+  return mounts_.holding(target)->kind == Kind::cache;
 }
 
 void Layout::add_private_file(const std::string& target, std::string text) {
   if (!is_in_own_home(parent_path(target))) return;
-  add({Kind::scratch, parent_path(target)});
+  mounts_.add({Kind::scratch, parent_path(target)});
   add_file(target, std::move(text));
 }
 
 void Layout::share_links_to(const std::string& path) {
   for (const std::string& link : links_on_the_way(path)) {
-    const Mount* holder = mount_holding(link);
+    const Mount* holder = mounts_.holding(link);
     if (!holder || (!shows(link) && (holder->kind == Kind::scratch || holder->target == home_)))
-      add({Kind::link, link, link_target(link).value_or(link)});
+      mounts_.add({Kind::link, link, link_target(link).value_or(link)});
   }
 }
 
 void Layout::add_stand_in(const std::string& path, std::string text) {
-  const Mount* holder = mount_holding(path);
+  const Mount* holder = mounts_.holding(path);
   if (holder && holder->kind != Kind::scratch && holder->target != home_) return;
-  add({Kind::file, path, std::move(text)});
+  mounts_.add({Kind::file, path, std::move(text)});
   held_.push_back(path);
 }
 
@@ -258,31 +228,31 @@ void Layout::add_share(const std::string& path, Kind kind) {
   const std::string real = check_shared_path(path);
   refuse_replaceable_links(path, "the shared path");
   // An image's folder is read-only, so it is taken apart to make room.
-  for (const Mount* above = nullptr; (above = mount_holding(real)) && is_of_image(*above);) {
+  for (const Mount* above = nullptr; (above = mounts_.holding(real)) && is_of_image(*above);) {
     const std::string target = above->target;
     const std::string source = above->source;
-    mounts_.erase(std::prev(mounts_.upper_bound(target)));
+    mounts_.remove(*above);
     if (target != real && is_folder(source))
       add_image(source.substr(0, source.size() - target.size()), target);
   }
-  if (const Mount* above = mount_holding(real); above && shows(real))
-    pin_folders_above(Mount(*above), real);
-  add({kind, real, real});
-  const Mount* holder = mount_holding(path);
+  if (const Mount* above = mounts_.holding(real); above && shows(real))
+    pin_folders_above(*above, real);
+  mounts_.add({kind, real, real});
+  const Mount* holder = mounts_.holding(path);
   if (path != real && !contains(path + "/", "/../") && (!holder || holder->kind == Kind::scratch)) {
-    add({Kind::link, path, real});
+    mounts_.add({Kind::link, path, real});
   }
 }
 
 bool Layout::has_file(const std::string& target) const {
-  const Mount* top = mount_holding(target);
+  const Mount* top = mounts_.holding(target);
   return top && top->kind == Kind::file;
 }
 
 void Layout::add_file(const std::string& target, std::string text, bool is_executable) {
   // Nothing is ever created in a folder of the host's.
   if (shows(target) && !path_exists(target)) return;
-  if (const Mount* holder = mount_holding(target);
+  if (const Mount* holder = mounts_.holding(target);
       holder && !shows(target) && (holder->kind == Kind::read || holder->kind == Kind::link)) {
     // In an image, only a plain file is covered.
     const std::string place = holder->source + target.substr(holder->target.size());
@@ -290,27 +260,24 @@ void Layout::add_file(const std::string& target, std::string text, bool is_execu
   }
   const std::string folder =
       shows(target) ? resolve(parent_path(target), "the folder") : parent_path(target);
-  add({Kind::file, absolute_path(file_name(target), folder), std::move(text), "", is_executable});
-}
-
-const Mount* Layout::mount_holding(const std::string& target) const {
-  const auto place = innermost_around(target, mounts_);
-  return place ? &std::prev(mounts_.upper_bound(*place))->second : nullptr;
+  mounts_.add(
+      {Kind::file, absolute_path(file_name(target), folder), std::move(text), "", is_executable});
 }
 
 bool Layout::shows(const std::string& path) const {
-  const Mount* holder = mount_holding(path);
+  const Mount* holder = mounts_.holding(path);
   return holder && holder->is_from_host() && holder->source == holder->target;
 }
 
 bool Layout::exposes(const std::string& path) const {
-  return std::ranges::any_of(mounts_around(path),
-                             [&](const Mount* mount) { return bool(place_through(*mount, path)); });
+  return std::ranges::any_of(mounts_.showing(path), [&](const Mount* mount) {
+    return bool(mounts_.place_of(path, *mount));
+  });
 }
 
 bool Layout::is_writable(const std::string& host_path) const {
-  return std::ranges::any_of(mounts_around(host_path), [&](const Mount* mount) {
-    return mount->kind == Kind::write && place_through(*mount, host_path);
+  return std::ranges::any_of(mounts_.showing(host_path), [&](const Mount* mount) {
+    return mount->kind == Kind::write && mounts_.place_of(host_path, *mount);
   });
 }
 
@@ -324,7 +291,7 @@ bool Layout::could_create(const std::string& path) const {
 // look like one to the host's folder of that name, and be lost.
 std::string Layout::outermost_holder(const std::string& target) const {
   const std::string parent = parent_path(target);
-  const Mount* scratch = mount_holding(parent);
+  const Mount* scratch = mounts_.holding(parent);
   if (!scratch || scratch->kind != Kind::scratch || contains(target, "/../")) return "";
   const bool is_project = target == workspace_ || file_name(target) == ".git";
   std::string folder = scratch->target;
@@ -347,9 +314,9 @@ std::vector<Mount> Layout::mounts() const {
   std::set<std::string> holders;
   for (const std::string& target : held_) holders.insert(outermost_holder(target));
   holders.erase("");
-  all.reserve(holders.size() + mounts_.size());
+  all.reserve(holders.size());
   for (const std::string& holder : holders) all.push_back({Kind::holder, holder});
-  for (const auto& entry : mounts_) all.push_back(entry.second);
+  for (const Mount* mount : mounts_.all()) all.push_back(*mount);
   std::stable_sort(all.begin(), all.end(), [](const Mount& a, const Mount& b) {
     // An overlay's two entries stay together, since the sort is stable and their targets equal.
     return a.target.size() < b.target.size();
@@ -360,7 +327,8 @@ std::vector<Mount> Layout::mounts() const {
   for (const Mount& mount : all) {
     if (mount.kind == Kind::write && pins_.contains(mount.target)) {
       ordered.push_back(mount);
-      for (const std::string& pin : pins_.at(mount.target)) ordered.push_back({Kind::hide, pin});
+      for (const auto& [pin, must_exist] : pins_.at(mount.target))
+        ordered.push_back({.kind = Kind::hide, .target = pin, .is_optional = !must_exist});
     }
     ordered.push_back(mount);
   }
@@ -406,9 +374,8 @@ void Layout::protect_with_links(const std::string& path, Protection protection,
 
 void Layout::protect_place(const std::string& place, Protection protection,
                            const std::string& what) {
-  std::vector<const Mount*> found = mounts_around(place);
-  for (const auto& below : entries_below(place, targets_by_source_))
-    find_mounts_of(below.first, found);
+  std::vector<const Mount*> found = mounts_.showing(place);
+  std::ranges::copy(mounts_.showing_part_of(place), std::back_inserter(found));
   std::vector<Mount> touched;  // copies, since a cover may remove some
   for (const Mount* mount : found) {
     const bool writes = mount->kind == Kind::write || mount->kind == Kind::overlay;
@@ -428,17 +395,17 @@ void Layout::protect_place(const std::string& place, Protection protection,
   }
 }
 
-void Layout::pin_folders_above(const Mount& holder, const std::string& path) {
+void Layout::pin_folders_above(const Mount& holder, const std::string& path, bool must_exist) {
   if (holder.kind != Kind::write) return;
   for (std::string above = parent_path(path); above.size() > holder.source.size();
        above = parent_path(above)) {
-    pins_[holder.target].insert(holder.target + above.substr(holder.source.size()));
+    pins_[holder.target][holder.target + above.substr(holder.source.size())] |= must_exist;
   }
 }
 
 void Layout::cover(const Mount& holder, const std::string& path, Protection protection) {
   const std::string inside = holder.target + path.substr(holder.source.size());
-  const Mount* top = mount_holding(inside);
+  const Mount* top = mounts_.holding(inside);
   if (top->target != holder.target || top->kind != holder.kind) return;
   pin_folders_above(holder, path);
   if (protection == Protection::hidden) {
@@ -449,9 +416,12 @@ void Layout::cover(const Mount& holder, const std::string& path, Protection prot
 }
 
 void Layout::close_off(const std::string& path) {
-  for (const Mount* mount : mounts_around(path)) {
-    if (const auto place = place_through(*mount, path))
-      add_cover({.kind = Kind::hide, .target = *place, .source = path, .is_optional = true}, path);
+  for (const Mount* mount : mounts_.showing(path)) {
+    const auto place = mounts_.place_of(path, *mount);
+    if (!place) continue;
+    // Or this sandbox could move it about while another is looking for it.
+    pin_folders_above(*mount, path, false);
+    add_cover({.kind = Kind::hide, .target = *place, .source = path, .is_optional = true}, path);
   }
 }
 
@@ -464,18 +434,18 @@ void Layout::add_cover(Mount mount, const std::string& host_path) {
   }
   covers_.insert(mount.target);
   covered_.push_back(host_path);
-  add(std::move(mount));
+  mounts_.add(std::move(mount));
 }
 
 void Layout::remove_covers_within(const std::string& target) {
-  if (covers_.contains(target)) mounts_.erase(target);
-  for (const std::string& below : entries_below(target, covers_)) mounts_.erase(below);
+  if (covers_.contains(target)) mounts_.remove_all_at(target);
+  for (const std::string& below : entries_below(target, covers_)) mounts_.remove_all_at(below);
 }
 
 PathSet Layout::hidden() const {
   PathSet paths;
-  for (const auto& [target, mount] : mounts_) {
-    if (mount.kind == Kind::hide && mount.source == target) paths.insert(target);
+  for (const Mount* mount : mounts_.all()) {
+    if (mount->kind == Kind::hide && mount->source == mount->target) paths.insert(mount->source);
   }
   return paths;
 }
@@ -483,10 +453,10 @@ PathSet Layout::hidden() const {
 void Layout::fill_cover(const FileCopy& file) {
   // In a kept home, it is at another path than on the host.
   for (const auto& moved : EntryRange(moved_covers_.equal_range(file.path))) {
-    if (S_ISREG(file.mode) && mounts_.contains(moved.second))
-      add({Kind::file, moved.second, file.text, "", (file.mode & S_IXUSR) != 0});
+    if (S_ISREG(file.mode) && !mounts_.at(moved.second).empty())
+      mounts_.add({Kind::file, moved.second, file.text, "", (file.mode & S_IXUSR) != 0});
   }
-  const Mount* top = mount_holding(file.path);
+  const Mount* top = mounts_.holding(file.path);
   if (!top ||
       !(top->kind == Kind::hide ? top->source == top->target
                                 : top->kind == Kind::scratch && covers_.contains(top->target)))
@@ -495,12 +465,12 @@ void Layout::fill_cover(const FileCopy& file) {
   const Kind kind = S_ISDIR(file.mode)   ? Kind::holder
                     : S_ISLNK(file.mode) ? Kind::link
                                          : Kind::file;
-  add({kind, file.path, file.text, "", (file.mode & S_IXUSR) != 0});
+  mounts_.add({kind, file.path, file.text, "", (file.mode & S_IXUSR) != 0});
 }
 
 bool Layout::cover_with(const Mount& mount) {
   if (!shows(mount.target) || covers_.contains(mount.target)) return false;
-  pin_folders_above(Mount(*mount_holding(mount.target)), mount.target);
+  pin_folders_above(*mounts_.holding(mount.target), mount.target);
   add_cover(mount, mount.target);
   return true;
 }

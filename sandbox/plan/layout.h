@@ -3,11 +3,9 @@
 
 #include <map>
 #include <optional>
-#include <set>
 
-#include "base/path_set.h"
 #include "sandbox/os/host_files.h"
-#include "sandbox/spec/spec.h"
+#include "sandbox/plan/mount_table.h"
 
 namespace keymoat::inline sandbox {
 
@@ -68,16 +66,16 @@ class Layout {
   // Like `protect`, but links on the way are pinned rather than refused.
   void protect_with_links(const std::string& path, Protection protection, const std::string& what);
 
-  // Hides a named pipe or a socket of the host's, if it is still there. Its folder may be renamed.
+  // Hides a named pipe or a socket of the host's, unless it has gone by the time of the mount.
   void close_off(const std::string& path);
 
-  // The host's paths that `protect` has covered.
+  // The host's paths that have been covered.
   const Strings& covered() const { return covered_; }
 
   // Those that were hidden by `protect`. They may hold more secrets than the keys that we know.
   const PathSet& secrets() const { return secrets_; }
 
-  // Those of them that look empty, or hold something else than on the host.
+  // The covered paths that look empty, or hold something else than on the host.
   PathSet hidden() const;
 
   // Whether the host's `path`, which has no links in it, is at the same place inside.
@@ -98,21 +96,16 @@ class Layout {
   std::vector<Mount> mounts() const;
 
  private:
-  void add(Mount mount);
-  void find_mounts_of(const std::string& source, std::vector<const Mount*>& found) const;
-  std::vector<const Mount*> mounts_around(const std::string& host_path) const;
-  std::optional<std::string> place_through(const Mount& mount, const std::string& host_path) const;
   void add_system(const std::string& rootfs);
   void add_image(const std::string& root, const std::string& folder);
   void add_devices();
-  const Mount* mount_holding(const std::string& target) const;
   bool is_in_own_home(const std::string& target) const;
   void add_share(const std::string& path, Mount::Kind kind);
   std::string outermost_holder(const std::string& target) const;
 
   void refuse_replaceable_links(const std::string& path, const std::string& what) const;
   void protect_place(const std::string& place, Protection protection, const std::string& what);
-  void pin_folders_above(const Mount& holder, const std::string& path);
+  void pin_folders_above(const Mount& holder, const std::string& path, bool must_exist = true);
   std::optional<std::string> find_real_path(const std::string& path, const std::string& what) const;
   void cover(const Mount& holder, const std::string& path, Protection protection);
   void add_cover(Mount mount, const std::string& host_path);
@@ -126,11 +119,10 @@ class Layout {
   PathSet secrets_;
   // The targets of hidden paths that are elsewhere inside than on the host, by the host's path.
   std::multimap<std::string, std::string> moved_covers_;
-  // By the target of a writable mount: the folders in it that cannot be renamed, deepest first.
-  std::map<std::string, std::set<std::string, std::greater<>>> pins_;
-  // By target. Of those that have the same, the last is on top.
-  std::multimap<std::string, Mount, std::less<>> mounts_;
-  std::map<std::string, PathSet, std::less<>> targets_by_source_;  // of all that were from the host
+  // By the target of a writable mount: the folders in it that cannot be renamed, deepest first, and
+  // whether each must be there.
+  std::map<std::string, std::map<std::string, bool, std::greater<>>> pins_;
+  MountTable mounts_;
 };
 
 }  // namespace keymoat::inline sandbox

@@ -149,7 +149,7 @@ def test_a_hosts_named_pipe_in_the_workspace_is_out_of_reach(world, mode):
     os.mkfifo(pipe)
     pipe.chmod(0o666)
     own = "mkfifo /tmp/own; echo own > /tmp/own & cat /tmp/own"
-    script = f"{own}; echo order > supervise/control && echo sent; true"
+    script = f"{own}; echo order > supervise/control && echo sent; mv supervise x; true"
     with open(os.open(pipe, os.O_RDWR | os.O_NONBLOCK), "rb", buffering=0) as host:
         assert world.output(script).split() == ["own"]
         assert host.read() is None and pipe.is_fifo()
@@ -185,10 +185,11 @@ def test_a_pipe_that_the_sandbox_cannot_reach_does_not_stop_it(world):
     assert world.what_works(attempts) == attempts[1:]
 
 
-def test_pipes_that_come_and_go_stop_no_start(world):
+@pytest.mark.parametrize("mode", ["write", "read"])
+def test_pipes_that_come_and_go_stop_no_start(world, mode):
     folder = world.write("../shared/file", "text").parent
-    world.sandbox["read"] = [str(folder)]
-    churn = "for n in $(seq 3000); do mkfifo $n; sleep 0.003; rm $n; done"
+    world.sandbox[mode] = [str(folder)]
+    churn = "for n in $(seq 3000); do mkdir $n; mkfifo $n/pipe; sleep 0.003; rm -r $n; done"
     world.spawn(["sh", "-c", churn], cwd=folder)
     for _ in range(15):
         result = world.run(f"cat {folder}/file")
