@@ -14,7 +14,7 @@ from judges import HOST, Call, send
 from sandbox_calls import validate
 from serving import Server, is_closed, seconds_until
 from websocket_peers import UPGRADE, acknowledge
-from world import API, BEARER, CURL, DOCS_HOST, both_versions, wait_until
+from world import API, BEARER, CURL, DOCS_HOST, both_versions, suspend, wait_until
 
 DENIED = "403 ask-denied"
 HOSTILE = "\x1b[2J\x1b]0;title\x07\rforged\x08\x9b2J\u202e\nforged line".encode() + b"\xff"
@@ -342,7 +342,7 @@ def test_a_run_that_does_not_answer_is_named(world, origin):
     run = world.start(f"{CURL} {API}/b/held")
     (ask,) = listed(world)
     wait_until(lambda: "does not answer" not in world.keymoat("ask", "list").stderr)
-    run.send_signal(signal.SIGSTOP)
+    suspend(run)
     try:
         result = world.keymoat("ask", "list")
     finally:

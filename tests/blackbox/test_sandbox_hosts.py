@@ -20,7 +20,7 @@ from key_servers import REGION, aws_variables, minio, new_aws_key
 from platforms import Redis
 from sandbox_calls import sleepers
 from serving import failed_start, fetch, outcome
-from world import need, wait_until
+from world import need, suspend, wait_until
 
 TOKEN, STRANGER = secrets.token_hex(16), secrets.token_hex(16)
 AWS_KEY = new_aws_key()
@@ -187,7 +187,7 @@ def test_a_host_that_hangs_is_fenced_before_another_takes_over(hosts):
     two.output("a", sandbox, "echo unsaved > f; sleep 600 >/dev/null 2>&1 &")
     old = two.up["a"]
     wait_until(lambda: sleepers(old))
-    old.process.send_signal(signal.SIGSTOP)
+    suspend(old.process)
     try:
         assert two.output("b", sandbox, "cat f") == "saved"
         assert not sleepers(old)

@@ -5,6 +5,7 @@ import json
 import os
 import secrets
 import shutil
+import signal
 import subprocess
 import tempfile
 import textwrap
@@ -64,6 +65,17 @@ def is_running(pid):
         return Path(f"/proc/{pid}/stat").read_text().rsplit(") ", 1)[1][0] != "Z"
     except OSError:
         return False
+
+
+def suspend(process):
+    """Returns once each of its threads has stopped."""
+    process.send_signal(signal.SIGSTOP)
+
+    def states():
+        threads = Path(f"/proc/{process.pid}/task").iterdir()
+        return {(thread / "stat").read_text().rsplit(") ", 1)[1][0] for thread in threads}
+
+    wait_until(lambda: despite_exits(states) == {"T"})
 
 
 def peak_memory_mib(pid):
