@@ -60,9 +60,14 @@ def descendants(pid):
     return found
 
 
+def state_of(task):
+    """The state letter of a process or thread, given its folder in /proc."""
+    return (task / "stat").read_text().rsplit(") ", 1)[1][0]
+
+
 def is_running(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rsplit(") ", 1)[1][0] != "Z"
+        return state_of(Path(f"/proc/{pid}")) != "Z"
     except OSError:
         return False
 
@@ -72,8 +77,7 @@ def suspend(process):
     process.send_signal(signal.SIGSTOP)
 
     def states():
-        threads = Path(f"/proc/{process.pid}/task").iterdir()
-        return {(thread / "stat").read_text().rsplit(") ", 1)[1][0] for thread in threads}
+        return set(map(state_of, Path(f"/proc/{process.pid}/task").iterdir()))
 
     wait_until(lambda: despite_exits(states) == {"T"})
 
