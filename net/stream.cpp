@@ -16,7 +16,7 @@ constexpr int on = 1;
 
 Async<ReadResult> Stream::fill() {
   // A peer that always has more to send must not keep the loop to itself.
-  if (++fills_without_waiting_ % 8 == 0) co_await Sleep(Duration(0));
+  if (++fills_without_waiting_ % 4 == 0) co_await Sleep(Duration(0));
   for (;;) {
     const ReadResult result = receive();
     if (result != ReadResult::again) co_return result;
@@ -41,16 +41,16 @@ bool Stream::is_quiet(bool ask_kernel) {
 ReadResult Socket::receive() {
   if (ended_) return *ended_;
   if (!watch_.may_read()) return ReadResult::again;
-  // Allocating a whole block for each small message costs more than copying the message. This one
+  // Allocating a whole buffer for each small message costs more than copying the message. This one
   // is on the heap, since each new thread would have to clear it otherwise.
-  thread_local const auto landing = std::make_unique_for_overwrite<char[]>(block);
+  thread_local const auto landing = std::make_unique_for_overwrite<char[]>(max_read);
   const bool direct = in_bulk_;
-  const ssize_t count =
-      ::recv(fd_.get(), direct ? input_.prepare(block).data() : landing.get(), block, MSG_DONTWAIT);
+  const ssize_t count = ::recv(fd_.get(), direct ? input_.prepare(max_read).data() : landing.get(),
+                               max_read, MSG_DONTWAIT);
   if (count > 0) {
     direct ? input_.commit(count) : input_.append(std::string_view(landing.get(), count));
-    in_bulk_ = count > static_cast<ssize_t>(block / 8);
-    if (count < static_cast<ssize_t>(block)) watch_.drained();
+    in_bulk_ = count > static_cast<ssize_t>(max_read / 16);
+    if (count < static_cast<ssize_t>(max_read)) watch_.drained();
     return ReadResult::data;
   }
   if (count < 0 && (errno == EAGAIN || errno == EINTR)) {

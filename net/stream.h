@@ -27,7 +27,10 @@ class Socket;
 
 class Stream {
  public:
-  // The most that one `receive` adds to the input.
+  // The most that one `receive` takes from the kernel. This is seven TLS records, which go on to a
+  // sandbox in two packets of loopback. An eighth would spill into a third, and cost a tenth more.
+  static constexpr size_t max_read = 112 * kib;
+  // How much of a long text to work on before other work has its turn.
   static constexpr size_t block = 64 * kib;
 
   virtual ~Stream() = default;

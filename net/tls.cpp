@@ -20,10 +20,15 @@ namespace {
 constexpr std::string_view both_protocols = "\x02h2\x08http/1.1";
 constexpr std::string_view http1_only = both_protocols.substr(3);
 
+// A flag of the BIO, under which it gives only what the stream has received already.
+constexpr int receive_no_more = 1 << 16;
+
 int read_from_stream(BIO* bio, char* data, size_t size, size_t* count) {
   Stream& stream = *static_cast<Stream*>(BIO_get_data(bio));
   BIO_clear_retry_flags(bio);
-  if (stream.input().empty() && stream.receive() == ReadResult::again) BIO_set_retry_read(bio);
+  if (stream.input().empty() &&
+      (BIO_test_flags(bio, receive_no_more) || stream.receive() == ReadResult::again))
+    BIO_set_retry_read(bio);
   *count = stream.input().view().copy(data, size);
   stream.input().consume(*count);
   return *count > 0;
@@ -150,12 +155,18 @@ Async<Status> TlsStream::handshake() {
 
 ReadResult TlsStream::receive() {
   const size_t before = input_.size();
-  // Bounded in rounds as well as bytes, since a peer can send records of one byte.
-  for (int round = 0; !ended_ && round < 64 && input_.size() - before < block; ++round) {
-    if (inner_->input().empty() && !SSL_pending(ssl()) && inner_->receive() == ReadResult::again)
+  BIO* bio = SSL_get_rbio(ssl());
+  // Bounded in rounds, since a peer can send records of one byte.
+  for (int round = 0; !ended_ && round < 64; ++round) {
+    const bool has_data = input_.size() > before;
+    // All that was received is decrypted, and no more, so a stalled stream holds only one buffer.
+    if (has_data) BIO_set_flags(bio, receive_no_more);
+    if (inner_->input().empty() && !SSL_pending(ssl()) &&
+        (has_data || inner_->receive() == ReadResult::again))
       break;
-    const size_t room = std::min(block - (input_.size() - before),
-                                 std::max<size_t>(inner_->input().size(), SSL_pending(ssl())));
+    size_t room = std::max<size_t>(inner_->input().size(), SSL_pending(ssl()));
+    // OpenSSL may hold the start of a record from the last time.
+    if (!has_data && room > SSL3_RT_MAX_PLAIN_LENGTH) room += SSL3_RT_MAX_PLAIN_LENGTH;
     const std::span<char> space = input_.prepare(std::max<size_t>(room, 1));
     size_t count = 0;
     if (SSL_read_ex(ssl(), space.data(), space.size(), &count) == 1) {
@@ -173,6 +184,7 @@ ReadResult TlsStream::receive() {
                            ERR_GET_REASON(ERR_peek_error()) == SSL_R_UNEXPECTED_EOF_WHILE_READING);
     ERR_clear_error();
   }
+  BIO_clear_flags(bio, receive_no_more);
   inner_->input().shrink();
   return input_.size() > before ? ReadResult::data : ended_.value_or(ReadResult::again);
 }
