@@ -102,6 +102,11 @@ std::string compile(FilterOptions options) {
   for (const uint64_t types_keys : {TIOCSTI, TIOCLINUX}) {
     filter.add(tell_monitor, "ioctl", {{1, SCMP_CMP_MASKED_EQ, UINT32_MAX, types_keys}});
   }
+  // A lease on a file would hold up each program of the host's that opens it, the guard included.
+  // This is the error of a file system that has no leases.
+  constexpr int set_delegation = 1040;
+  for (const uint64_t command : {F_SETLEASE, set_delegation})
+    filter.add(SCMP_ACT_ERRNO(EINVAL), "fcntl", {{1, SCMP_CMP_MASKED_EQ, UINT32_MAX, command}});
   // Init is the same user, and lowering its limits would cripple it.
   filter.add(tell_monitor, "prlimit64",
              {{0, SCMP_CMP_MASKED_EQ, UINT32_MAX, 1}, {2, SCMP_CMP_NE, 0}});

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -27,8 +28,17 @@ Fd open_resolving(int folder, const std::string& path, uint64_t flags, mode_t mo
   for (int tries = 0;; ++tries) {
     Fd opened(::syscall(SYS_openat2, folder, path.c_str(), &how, sizeof how));
     // A rename anywhere on the machine can make the kernel ask for another try.
-    if (opened || errno != EAGAIN || tries == 100) return opened;
+    if (opened || errno != EAGAIN) return opened;
+    if (tries == 100) break;
   }
+  // O_NONBLOCK is there against named pipes, but it also fails on a file that another program has a
+  // lease on, as a file server may. An open without it waits until the lease is given up.
+  if (!(flags & O_NONBLOCK)) return {};
+  const Fd leased = open_resolving(folder, path, O_PATH | (flags & O_NOFOLLOW), 0, resolve);
+  struct stat status {};
+  if (!leased || ::fstat(leased.get(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
+  const auto waiting = static_cast<int>(flags & ~(O_NONBLOCK | O_NOFOLLOW | O_CREAT));
+  return Fd(::open(path_to(leased).c_str(), waiting | O_CLOEXEC));
 }
 
 Fd new_file_system(const std::string& type, const std::map<std::string, std::string>& options,

@@ -30,6 +30,15 @@ def test_forbidden_calls_fail_and_are_recorded(world):
     assert [a["syscall"] for a in world.records("alert")] == ["unshare", "mount", "socket", "ioctl"]
 
 
+def test_a_file_can_be_locked_but_not_leased(world):
+    code = """
+    file = open('made', 'w')
+    print(tried(fcntl.fcntl, file, fcntl.F_SETLEASE, fcntl.F_WRLCK),
+          tried(fcntl.lockf, file, fcntl.LOCK_EX), tried(fcntl.flock, file, fcntl.LOCK_EX))
+    """
+    assert world.python(CALLS + code).split() == ["EINVAL", "ok", "ok"]
+
+
 def test_the_command_is_never_host_root_and_leaves_root_no_setuid_file(world):
     code = """
     open('plain', 'w').close()

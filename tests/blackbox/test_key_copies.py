@@ -2,6 +2,7 @@
 
 import base64
 import re
+import sys
 import time
 from urllib.parse import quote
 
@@ -58,6 +59,26 @@ def test_a_key_in_a_reflog(world):
     assert "pull " in seen and world.key not in seen
     newest, older, _ = on_host(world, "git reflog main").splitlines()
     assert "inside" in newest and world.key in older
+
+
+HOLD_LEASE = """
+import fcntl, signal, sys, time
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGIO])
+file = open(sys.argv[1], "r+")
+fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+print("leased", flush=True)
+signal.sigtimedwait([signal.SIGIO], 20)
+time.sleep(0.5)
+"""
+
+
+@pytest.mark.parametrize("name", ["notes.txt", ".env"])
+def test_a_file_that_a_program_of_the_host_has_a_lease_on_is_searched(world, name):
+    world.write(name, f"API_KEY={world.key}\n")
+    holder = world.spawn([sys.executable, "-c", HOLD_LEASE, name])
+    assert holder.stdout.readline() == "leased\n"
+    fake, seen = world.output(f"echo $API_KEY; cat {name}").split("\n")
+    assert seen == f"API_KEY={fake}" and fake != world.key
 
 
 def test_encoded_copies_and_other_tasks_keys(world):
