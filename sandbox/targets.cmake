@@ -35,7 +35,8 @@ set(shared base/blocks base/fd base/folders base/ipc/broker base/ipc/channel bas
            model/address hardening/privileges sandbox/os/users sandbox/backends/guest/mux
            sandbox/inside/catch_all sandbox/inside/command sandbox/inside/file_transfer
            sandbox/inside/folder_transfer sandbox/inside/network sandbox/inside/scan
-           sandbox/os/byte_stream sandbox/os/file_entry sandbox/os/tar)
+           sandbox/os/byte_stream sandbox/os/file_entry sandbox/os/mount_calls sandbox/os/tar
+           sandbox/os/tree)
 list(TRANSFORM shared APPEND .cpp)
 keymoat_library(sandbox-guest ${sources} ${shared})
 target_link_libraries(sandbox-guest PUBLIC Boost::headers Threads::Threads)

@@ -12,6 +12,7 @@ constexpr size_t largest_written = 4 * mib;
 constexpr size_t largest_page = 64 * kib;
 constexpr size_t longest_line = 4 * kib;
 constexpr uint64_t default_lines = 2000;
+constexpr int max_edit_attempts = 5;
 constexpr size_t nowhere = std::string::npos;
 
 // Empty if it is none of the kinds that models can see.
@@ -75,7 +76,7 @@ Async<json::object> write_one_file(ToolSandbox& sandbox, const Arguments& given)
   const std::string path = path_argument(given);
   const std::string content = given.text("content");
   refuse_oversize(content.size());
-  co_await sandbox.write(path, content);
+  co_await sandbox.write(path, content, std::nullopt);
   co_return text_result("wrote " + std::to_string(content.size()) + " bytes to " + path);
 }
 
@@ -126,13 +127,19 @@ Async<json::object> edit_one_file(ToolSandbox& sandbox, const Arguments& given) 
   const std::string new_text = given.text("new_text");
   const bool all = given.flag("replace_all");
   if (old_text.empty()) throw Failure("'old_text' cannot be empty; write_file makes a new file");
-  const std::string text = co_await sandbox.read(path, largest_written);
-  refuse_oversize(text.size());
-  refuse_binary(text, path);
-  const Edited edited = edit_text(text, old_text, new_text, all);
-  co_await sandbox.write(path, edited.text);
-  co_return text_result("replaced " + std::to_string(edited.places) +
-                        (edited.places == 1 ? " place in " : " places in ") + path);
+  // A command, or the user, may change the file between the read and the write.
+  for (int attempt = 0; attempt < max_edit_attempts; ++attempt) {
+    const std::string text = co_await sandbox.read(path, largest_written);
+    refuse_oversize(text.size());
+    refuse_binary(text, path);
+    const Edited edited = edit_text(text, old_text, new_text, all);
+    const bool is_written = co_await sandbox.write(path, edited.text, text);
+    if (is_written) {
+      co_return text_result("replaced " + std::to_string(edited.places) +
+                            (edited.places == 1 ? " place in " : " places in ") + path);
+    }
+  }
+  throw Failure(quote(path) + " keeps changing, so it was not edited; stop what is writing to it");
 }
 
 Async<json::object> list_one_folder(ToolSandbox& sandbox, const Arguments& given) {

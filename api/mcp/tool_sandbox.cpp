@@ -56,15 +56,18 @@ Async<std::vector<FileEntry>> ToolSandbox::list(std::string path) {
   co_return co_await listing.entries(16 * mib);
 }
 
-Async<> ToolSandbox::write(std::string path, std::string content) {
+Async<bool> ToolSandbox::write(std::string path, std::string content,
+                               std::optional<std::string> expected) {
   co_await refuse_secrets(Strings(1, content));  // an edit can put a key together from parts
   const std::string seal = to_hex(random_bytes(16));
-  const Strings arguments = {path, seal};
+  Strings arguments = {path, seal};
+  if (expected) arguments.push_back(std::to_string(expected->size()));
   Transfer writing =
       co_await Transfer::start(session_, Command::Kind::write_file, arguments, max_transfer_time);
-  content += seal;
+  content += expected.value_or("") + seal;
   co_await writing.write(content);
-  co_await writing.finish();
+  const std::string objection = co_await writing.finish();
+  co_return objection.empty();
 }
 
 }  // namespace keymoat::inline api::mcp

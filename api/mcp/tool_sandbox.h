@@ -30,8 +30,9 @@ class ToolSandbox {
   Async<std::vector<FileEntry>> list(std::string path);
   // Stops once it has more than `limit` bytes.
   Async<std::string> read(std::string path, size_t limit);
-  // The file is written in place, so the caller must not be cancelled.
-  Async<> write(std::string path, std::string content);
+  // The file is written in place, so the caller must not be cancelled. False, with nothing written,
+  // if the file does not hold what is `expected`.
+  Async<bool> write(std::string path, std::string content, std::optional<std::string> expected);
 
  private:
   const SessionRef session_;

@@ -10,8 +10,10 @@
 
 #include "base/fd.h"
 #include "base/folders.h"
+#include "base/stamp.h"
 #include "sandbox/inside/folder_transfer.h"
 #include "sandbox/inside/scan.h"
+#include "sandbox/os/tree.h"
 
 namespace keymoat::inline sandbox {
 namespace {
@@ -24,29 +26,66 @@ void copy(int from, int to, const std::string& path) {
   }
 }
 
-void receive(const std::string& path, const std::string& end_mark) {
-  const Fd spool(check_file(::memfd_create("upload", 0), "make room for " + path));
+// All of the input but its `end_mark`, in a file in memory.
+Fd receive_upload(const std::string& path, const std::string& end_mark) {
+  Fd spool(check_file(::memfd_create("upload", 0), "make room for " + path));
   copy(STDIN_FILENO, spool.get(), path);
-  const off_t size = ::lseek(spool.get(), 0, SEEK_END) - static_cast<off_t>(end_mark.size());
-  std::string tail(end_mark.size(), '\0');
-  if (::pread(spool.get(), tail.data(), tail.size(), size) < 0 || tail != end_mark)
+  const off_t size = ::lseek(spool.get(), 0, SEEK_END) - std::ssize(end_mark);
+  if (read_up_to(spool, end_mark.size(), size) != end_mark)
     throw Failure("the upload was cut short");
   check_file(::ftruncate(spool.get(), size), "write " + path);
   ::lseek(spool.get(), 0, SEEK_SET);
+  return spool;
+}
 
+// This comes before a write, so that a full disk leaves the old text.
+void claim_space(const Fd& file, off_t size, const std::string& path) {
+  if (size > 0 && ::fallocate(file.get(), FALLOC_FL_KEEP_SIZE, 0, size) != 0 && errno != EOPNOTSUPP)
+    check_file(-1, "write " + path);
+}
+
+void write_uploaded(const std::string& path, const Fd& spool) {
+  const off_t size = status_of(spool.get()).st_size;
   make_missing_folders(parent_path(path));
   const bool is_new = !path_exists(path);
   const Fd file = open_regular(path, O_WRONLY | O_CREAT);
-  // The space is claimed first, so that a full disk leaves the old text.
-  if (size > 0 && ::fallocate(file.get(), FALLOC_FL_KEEP_SIZE, 0, size) != 0 &&
-      errno != EOPNOTSUPP) {
-    const int error = errno;
-    const std::string fault = with_errno("cannot write " + path);
+  try {
+    claim_space(file, size, path);
+  } catch (const FileFault&) {
     if (is_new) ::unlink(path.c_str());
-    throw FileFault(error, fault);
+    throw;
   }
   copy(spool.get(), file.get(), path);
   check_file(::ftruncate(file.get(), size), "write " + path);
+}
+
+// Makes the file `more` longer. Gives what another program has just appended after `old_size`.
+std::string lengthen(const Fd& file, size_t old_size, std::string_view more,
+                     const std::string& path) {
+  check_file(::fcntl(file.get(), F_SETFL, O_APPEND), "write " + path);
+  if (!write_all(file.get(), more)) check_file(-1, "write " + path);
+  check_file(::fcntl(file.get(), F_SETFL, 0), "write " + path);
+  const size_t start = ::lseek(file.get(), 0, SEEK_CUR) - more.size();
+  return start > old_size ? read_up_to(file, start - old_size, static_cast<off_t>(old_size)) : "";
+}
+
+// `spool` has the new text, and then the `old_size` bytes that the file should hold. False if it
+// holds others. The file gets its new size first, so what others append from then on stays.
+bool replace_if_unchanged(const std::string& path, const Fd& spool, size_t old_size) {
+  std::string text = must(read_all(spool.get(), SIZE_MAX));
+  const std::string expected = text.substr(text.size() - old_size);
+  text.resize(text.size() - old_size);
+  const Fd file = open_regular(path, O_RDWR);
+  claim_space(file, std::ssize(text), path);
+  const std::string stamp = stamp_of(status_of(file.get()));
+  if (read_up_to(file, old_size + 1) != expected || stamp_of(path) != stamp) return false;
+  if (text.size() < old_size && ::ftruncate(file.get(), std::ssize(text)) != 0)
+    check_file(-1, "write " + path);
+  if (text.size() > old_size)
+    text += lengthen(file, old_size, std::string_view(text).substr(old_size), path);
+  ::lseek(file.get(), 0, SEEK_SET);
+  if (!write_all(file.get(), text)) check_file(-1, "write " + path);
+  return true;
 }
 
 void remove_path(const std::string& path, bool with_contents) {
@@ -80,7 +119,13 @@ void carry_out_transfer(const Command& command) {
   ByteWriter output(STDOUT_FILENO);
   switch (command.kind) {
     case read_file: copy(open_regular(path, O_RDONLY).get(), STDOUT_FILENO, path); break;
-    case write_file: receive(path, arguments.at(1)); break;
+    case write_file: {
+      const Fd spool = receive_upload(path, arguments.at(1));
+      if (arguments.size() == 2) return write_uploaded(path, spool);
+      if (!replace_if_unchanged(path, spool, parse_number(arguments[2]).value()))
+        output.put("changed");
+      break;
+    }
     case list: list_entries_at(path, parse_number(arguments.at(1)).value(), output); break;
     case remove: remove_path(path, arguments.size() > 1); break;
     case rename: move_path(path, arguments.at(1)); break;

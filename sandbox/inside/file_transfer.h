@@ -3,6 +3,8 @@
 //
 //   read_file PATH
 //   write_file PATH MARK   unless the input ends with MARK, it was cut short and nothing is written
+//   write_file PATH MARK N the same, with the N bytes that the file should hold before MARK. If it
+//                          holds others, it is left alone and the output is "changed"
 //   list PATH DEPTH        writes each `FileEntry` below PATH or, for a depth of 0, that of PATH
 //   remove PATH [all]
 //   rename FROM TO

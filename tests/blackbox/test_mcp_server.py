@@ -198,6 +198,32 @@ def test_an_edit_keeps_every_other_byte(world):
     assert client.text("run_command", command="cat f4").startswith("aaaaaa\n")
 
 
+@kinds("namespace", "namespace-root")
+@pytest.mark.parametrize("each, whole", [(">> f", ""), ("", ">> f")])
+def test_an_edit_loses_nothing_that_a_command_appends_meanwhile(world, client, each, whole):
+    client.text("write_file", path="f", content="<0>\n")
+    loop = f"for n in $(seq 300); do echo $n {each}; sleep 0.00$((n % 10)); done {whole}"
+    client.send(tool_call("run_command", "appending", command=loop))
+    edits, is_appending = 0, True
+    while is_appending:
+        reply = client.ask(tool_call("edit_file", path="f", old_text=">", new_text="+>"))
+        if reply["id"] == "appending":
+            reply, is_appending = client.receive(), False
+        result = reply["result"]
+        assert not result["isError"] or "keeps changing" in result["content"][0]["text"]
+        edits += not result["isError"]
+    first, *numbers = (world.workspace / "f").read_text().split()
+    assert numbers == [str(n + 1) for n in range(300)]
+    assert edits > 0 and first == "<0" + "+" * edits + ">"
+
+
+def test_a_file_that_another_program_holds_open_can_be_edited(world, client):
+    client.text("write_file", path="f", content="old")
+    with (world.workspace / "f").open() as held:
+        client.text("edit_file", path="f", old_text="old", new_text="new")
+        assert held.read() == "new"
+
+
 def test_the_limits_of_writing(world, client):
     assert "4MiB" in client.error("write_file", path="big", content="x" * (4 * MIB + 1))
     client.text("write_file", path="big", content="y".ljust(4 * MIB))
