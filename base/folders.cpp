@@ -42,9 +42,11 @@ std::optional<std::string> variable(const std::string& name) {
 }
 
 std::string home_folder() {
-  if (const auto home = variable("HOME"); home && home->starts_with('/')) {
-    return absolute_path(*home, "/");
-  }
+  const auto home = variable("HOME");
+  return home && home->starts_with('/') ? absolute_path(*home, "/") : account_home_folder();
+}
+
+std::string account_home_folder() {
   // Once, since a confined process can no longer ask.
   static const std::string listed = [] {
     const passwd* user = ::getpwuid(::geteuid());

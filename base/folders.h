@@ -12,6 +12,8 @@ namespace keymoat::inline base {
 std::optional<std::string> variable(const std::string& name);
 
 std::string home_folder();
+// The one that the system has for the user, whatever $HOME says.
+std::string account_home_folder();
 std::string config_folder();
 std::string state_folder();
 // Where each run has its control socket.

@@ -21,6 +21,7 @@ struct SshRule {
   std::string credential;
   Strings commands;     // patterns, "shell", and "KIND:TEXT" for the other kinds of request
   Strings known_hosts;  // files
+  std::string host_key_alias = {};  // the server's name in those, unless it is the usual one
 };
 
 struct SshRequest {

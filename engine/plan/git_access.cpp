@@ -1,11 +1,13 @@
 #include "engine/plan/git_access.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <boost/json/serialize.hpp>
 
 #include "base/folders.h"
 #include "policy/git_rule.h"
+#include "policy/ssh_rule.h"
 #include "vault-adapters/key_program.h"
 
 namespace keymoat::inline engine {
@@ -65,6 +67,32 @@ std::optional<GitRemote> GitRemote::parse(std::string_view url) {
   return host.empty() || contains(host, "/") ? std::nullopt : std::optional(remote);
 }
 
+// The settings that `ssh -G` prints, each with its values.
+using SshSettings = std::map<std::string, Strings>;
+
+// The files in which ssh looks for a server's key. One that is absent stays, so that no sandbox can
+// create it. One that ssh would pass over, such as /dev/null, is left out.
+Strings known_hosts_files_in(SshSettings& settings) {
+  std::string lines = join(settings["userknownhostsfile"], "\n") + "\n" +
+                      join(settings["globalknownhostsfile"], "\n");
+  // ssh takes the home from the user's account, even where $HOME names another.
+  lines = replace_all(lines, absolute_path(".ssh", account_home_folder()) + "/", "~/.ssh/");
+  // `ssh -G` quotes nothing, so a blank ends a path only if another path follows.
+  lines = replace_all(replace_all(lines, " /", "\n/"), " ~/", "\n~/");
+  Strings files;
+  for (const std::string_view path : split(lines, '\n')) {
+    if (!path.starts_with('/') && !path.starts_with("~/")) continue;
+    const std::string file = absolute_path(path);
+    if (!path_exists(file) || (is_regular_file(file) && ::access(file.c_str(), R_OK) == 0))
+      files.push_back(file);
+  }
+  // Then ssh takes any key, and the least that keymoat asks is that it be in the usual files.
+  if (listed(settings["stricthostkeychecking"], "false"))
+    std::ranges::copy(usual_known_hosts_files(), std::back_inserter(files));
+  if (files.empty()) throw Failure("--git: your ssh settings name no file of known hosts");
+  return files;
+}
+
 class GitAccessPlan {
  public:
   GitAccessPlan(const std::string& workspace, const Task& task)
@@ -121,7 +149,8 @@ class GitAccessPlan {
     return "your credential helper's login";
   }
 
-  // The user's ~/.ssh/config may give the host another name, port, user or key.
+  // The user's ~/.ssh/config may give the host another name, port, user or key, and say where its
+  // own key is kept.
   std::string add_ssh(GitRemote& remote, boost::json::object& rule) {
     Strings words = {"ssh", "-G"};
     if (!remote.user.empty()) words.insert(words.end(), {"-l", remote.user});
@@ -131,7 +160,7 @@ class GitAccessPlan {
     words.insert(words.end(), {"--", remote.host});
     const std::optional<std::string> text = output_on_host(words, workspace_);
     if (!text) throw Failure("--git: `ssh -G " + printable(remote.host) + "` fails");
-    std::map<std::string, Strings> settings;
+    SshSettings settings;
     for (const std::string_view line : split(*text, '\n')) {
       if (const size_t blank = line.find(' '); blank != std::string_view::npos)
         settings[std::string(line.substr(0, blank))].emplace_back(line.substr(blank + 1));
@@ -144,6 +173,9 @@ class GitAccessPlan {
                                                    : "[" + user + "@" + place + "]:";
     remote.host = host;
     rule["ssh"] = user + "@" + place;
+    const Strings known_hosts = known_hosts_files_in(settings);
+    rule["known_hosts"] = boost::json::array(known_hosts.begin(), known_hosts.end());
+    for (const std::string& alias : settings["hostkeyalias"]) rule["host_key_alias"] = alias;
     if (const Credential* own = own_key_for(place)) return "the key " + own->name;
     std::string from;
     if (!listed(settings["identitiesonly"], "yes") && variable("SSH_AUTH_SOCK") &&

@@ -67,7 +67,7 @@ void add_ssh_servers(const YamlNode& node, std::vector<Endpoint>& servers) {
 
 bool SshRuleReader::allow(const Value& item) {
   if (item.is_map() && item["ssh"]) {
-    item.expect_keys({"ssh", "credential", "commands", "known_hosts", "git"});
+    item.expect_keys({"ssh", "credential", "commands", "known_hosts", "host_key_alias", "git"});
     add(item["ssh"].line().value_or(""), item);
     return true;
   }
@@ -87,7 +87,8 @@ void SshRuleReader::add(std::string_view text, const Value& item) {
   const auto rule = std::make_shared<SshRule>(
       SshRule{login->user, item["credential"].line().value_or(""),
               item["commands"].parse_each(parse_ssh_command),
-              read_each(item["known_hosts"].nonempty_items(), &Value::path)});
+              read_each(item["known_hosts"].nonempty_items(), &Value::path),
+              item["host_key_alias"].line().value_or("")});
   if (rule->known_hosts.empty()) rule->known_hosts = usual_known_hosts_files();
   if (item["git"] && rule->allows_anything())
     item.report(Problem::Severity::warning, "a shell or \"*\" is a way around this rule's 'git'");

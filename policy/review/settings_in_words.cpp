@@ -145,7 +145,9 @@ void add_ssh_rule(const Task& task, const TcpRule& rule, Settings& settings) {
   const SshRule& ssh = *rule.ssh;
   const std::string start = "at ssh " + ssh.user + "@" + rule.endpoint.text();
   settings.openings.insert(start + " logs in with the key " + ssh.credential);
-  add_each(settings.openings, start + " trusts ", ssh.known_hosts);
+  const std::string whose =
+      ssh.host_key_alias.empty() ? "" : "the host key of " + ssh.host_key_alias + " in ";
+  add_each(settings.openings, start + " trusts " + whose, ssh.known_hosts);
   add_each(settings.openings, start + " allows ", ssh.commands_in_words(rule.git != nullptr));
   // Its own git rule is among the task's.
   for (const GitRule* git : rule.git ? GitRules() : git_rules_for(task, rule))

@@ -74,7 +74,8 @@ OrRefusal<std::string> SshAccess::decide(const Grant& grant) {
   if (!rule) return rule.error();
   const SshRule& ssh = *(*rule)->ssh;
   if (!rule_.user.empty() &&
-      (ssh.credential != rule_.credential || ssh.known_hosts != rule_.known_hosts))
+      (ssh.credential != rule_.credential || ssh.known_hosts != rule_.known_hosts ||
+       ssh.host_key_alias != rule_.host_key_alias))
     return Refusal{Reason::command_denied, "the rule's key or known_hosts has changed"};
   rule_ = ssh;
   admission_.attempt().presented = {ssh.credential};

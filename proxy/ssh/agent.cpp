@@ -72,7 +72,8 @@ class ForwardedAgent {
     const SshRule rule = command_.rule();
     for (const SshRequest& listed : rule.agent_logins()) {
       if (!host_key || listed.user != login.user) continue;
-      const auto known = co_await KnownHostKeys::read(rule.known_hosts, listed.server);
+      const std::string known_as = KnownHostKeys::name_of(listed.server);
+      const auto known = co_await KnownHostKeys::read(rule.known_hosts, known_as);
       if (known && known->trusts(host_key.get()) &&
           ssh_signature_holds(binding_->host_key, binding_->signature, binding_->session))
         co_return listed.login();

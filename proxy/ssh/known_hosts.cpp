@@ -19,32 +19,34 @@ bool excludes_host(std::string_view line, const std::string& name) {
 }
 
 // It blocks. A file that is not there knows no host.
-Result<KnownHostKeys> read_known_hosts(const Strings& files, const Endpoint& server) {
+Result<KnownHostKeys> read_known_hosts(const Strings& files, const std::string& name) {
   KnownHostKeys known;
   for (const std::string& file : files) {
     if (!path_exists(file)) continue;
     const Result<std::string> text = read_file(file);
     if (!text) return text.error();
-    known.add(*text, server);
+    known.add(*text, name);
   }
-  if (known.empty()) return Error{"no key of " + server.text() + " is in " + files.at(0)};
+  if (known.empty()) return Error{"no key of " + name + " is in " + files.at(0)};
   return known;
 }
 
 }  // namespace
 
-Async<OrRefusal<KnownHostKeys>> KnownHostKeys::read(Strings files, Endpoint server) {
-  const auto read = [files, server] { return read_known_hosts(files, server); };
+std::string KnownHostKeys::name_of(const Endpoint& server) {
+  const std::string& host = server.host.text();
+  return server.port == 22 ? host : "[" + host + "]:" + std::to_string(server.port);
+}
+
+Async<OrRefusal<KnownHostKeys>> KnownHostKeys::read(Strings files, std::string name) {
+  const auto read = [files, name] { return read_known_hosts(files, name); };
   Result<KnownHostKeys> known = co_await run_on(ThreadPool::files, read);
   if (known) co_return std::move(*known);
   co_return Refusal{Reason::upstream_tls, known.error().message,
                     "connect once with ssh on the host, and check the key's fingerprint"};
 }
 
-void KnownHostKeys::add(std::string_view text, const Endpoint& server) {
-  const std::string& host = server.host.text();
-  const std::string name =
-      server.port == 22 ? host : "[" + host + "]:" + std::to_string(server.port);
+void KnownHostKeys::add(std::string_view text, const std::string& name) {
   const std::string spaced = replace_all(normalize_text_file(text), "\t", " ");
   for (std::string_view line : split(spaced, '\n')) {
     line = trim(line);

@@ -13,10 +13,13 @@ namespace keymoat::inline proxy {
 
 class KnownHostKeys {
  public:
-  // Refuses if the files have no key for `server`.
-  static Async<OrRefusal<KnownHostKeys>> read(Strings files, Endpoint server);
-  // Takes what a file's text has for `server`. Lines that cannot be read are left out.
-  void add(std::string_view text, const Endpoint& server);
+  // What the files call a server that has no alias.
+  static std::string name_of(const Endpoint& server);
+
+  // Refuses if the files have no key for `name`.
+  static Async<OrRefusal<KnownHostKeys>> read(Strings files, std::string name);
+  // Takes what a file's text has for `name`. Lines that cannot be read are left out.
+  void add(std::string_view text, const std::string& name);
 
   bool empty() const { return trusted_.empty(); }
   bool trusts(ssh_key key) const;

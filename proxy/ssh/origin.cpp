@@ -19,7 +19,9 @@ struct AgentHangUp {
 
 Async<OrRefusal<std::string>> SshOrigin::connect(Dialer& dialer, Endpoint server, SshRule rule) {
   name_ = rule.user + "@" + server.text();
-  const OrRefusal<KnownHostKeys> known = co_await KnownHostKeys::read(rule.known_hosts, server);
+  const std::string known_as =
+      rule.host_key_alias.empty() ? KnownHostKeys::name_of(server) : lower(rule.host_key_alias);
+  const OrRefusal<KnownHostKeys> known = co_await KnownHostKeys::read(rule.known_hosts, known_as);
   if (!known) co_return known.error();
   OrStream stream = co_await dialer.dial(server, Security::none);
   if (!stream) co_return stream.error();

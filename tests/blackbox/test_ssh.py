@@ -291,31 +291,72 @@ def test_a_key_can_be_added_to_a_run(world, remote):
     assert "refs/heads/main" in inside(fetch)
 
 
-@pytest.mark.parametrize("port", [22, 2222])
-def test_the_git_flag_takes_the_users_key(world, remote, port):
+def leave_the_login_to_the_git_flag(world, remote):
     world.policy["credentials"].pop("deploy")
     world.task["allow"].remove(remote.rule)
     world.task["credentials"].remove("deploy")
+    start = f"git init -q && git remote add origin {LOGIN}:acme/site.git"
+    assert world.execute(["sh", "-c", start]).returncode == 0
+
+
+@pytest.mark.parametrize("port", [22, 2222])
+def test_the_git_flag_takes_the_users_key(world, remote, port):
+    leave_the_login_to_the_git_flag(world, remote)
     world.connect(f"{HOST}:{port}", remote.port)
     remote.know(f"{HOST},[{HOST}]:2222 {remote.host_key}")
     world.write(world.home / ".ssh/config", f"Port {port}\nIdentityFile {remote.key_file}\n")
-    start = f"git init -q && {COMMIT} new && git remote add origin {LOGIN}:acme/site.git"
-    assert world.execute(["sh", "-c", start]).returncode == 0
+    assert world.execute(["sh", "-c", f"{COMMIT} new"]).returncode == 0
     attempts = [f"git push -f origin HEAD:refs/heads/{name}" for name in ("agent/a", "main")]
     attempts.append(f"git ls-remote {LOGIN}:acme/other.git")
     assert world.what_works(attempts, flags=["--git", "push=agent/*"]) == attempts[:1]
 
 
+@pytest.mark.parametrize("setting", ["UserKnownHostsFile", "GlobalKnownHostsFile"])
+def test_the_git_flag_finds_the_servers_key_where_ssh_would(world, remote, setting):
+    leave_the_login_to_the_git_flag(world, remote)
+    remote.know("")
+    known = world.write("our hosts", f"the_forge {remote.host_key}")
+    attempts = ["git ls-remote", "echo >> 'our hosts'"]
+
+    def what_works_with(lines):
+        world.write(world.home / ".ssh/config", f"IdentityFile {remote.key_file}\n{lines}")
+        return world.what_works(attempts, flags=["--git", "fetch"])
+
+    files, alias = f'{setting} /dev/null "{known}"\n', "HostKeyAlias the_forge\n"
+    assert what_works_with(files + alias) == attempts[:1]
+    assert what_works_with(files) == []
+    assert what_works_with(alias) == attempts[1:]
+
+
+def test_the_git_flag_trusts_no_file_that_ssh_would_not_or_that_a_sandbox_could_make(world, remote):
+    def configure(lines):
+        world.write(world.home / ".ssh/config", f"IdentityFile {remote.key_file}\n{lines}\n")
+
+    def can_fetch():
+        return world.run("git ls-remote", flags=["--git", "fetch"]).returncode == 0
+
+    leave_the_login_to_the_git_flag(world, remote)
+    configure("")
+    assert can_fetch()
+    _, other_key = remote.new_key("-t ecdsa", "-N ''")
+    pinned = world.write(world.folder / "pinned", f"{HOST} {other_key}")
+    configure(f"UserKnownHostsFile {pinned}")
+    assert not can_fetch()
+    configure("UserKnownHostsFile /dev/null\nStrictHostKeyChecking no")
+    assert can_fetch()
+    configure(f"UserKnownHostsFile {world.workspace}/absent")
+    world.refuses_to_start(f"{world.workspace}/absent", flags=["--git", "fetch"])
+    configure("UserKnownHostsFile none\nGlobalKnownHostsFile /dev/null")
+    world.refuses_to_start("no file of known hosts", flags=["--git", "fetch"])
+
+
 def test_the_git_flag_is_suggested_and_takes_the_agent_that_ssh_would(world, remote):
-    world.policy["credentials"].pop("deploy")
-    world.task["allow"].remove(remote.rule)
-    world.task["credentials"].remove("deploy")
+    leave_the_login_to_the_git_flag(world, remote)
     path = world.folder / "agent"
     world.spawn([need("ssh-agent"), "-D", "-a", path])
     wait_until(path.exists)
     world.write(world.home / ".ssh/config", f"IdentityAgent {path}\nIdentityFile {path}.none\n")
-    start = f"SSH_AUTH_SOCK={path} ssh-add {remote.key_file} && git init -q"
-    start += f" && git remote add origin {LOGIN}:acme/site.git"
+    start = f"SSH_AUTH_SOCK={path} ssh-add {remote.key_file}"
     assert world.execute(["sh", "-c", start]).returncode == 0
     assert "pass --git fetch" in world.run("git ls-remote").stderr
     assert "refs/heads/main" in world.output("git ls-remote", flags=["--git", "fetch"])
@@ -349,6 +390,11 @@ def test_review(world, remote):
     remote.rule["commands"] = ["shell"]
     assert "allows 'shell'" in keymoat("check", "--against", before)
     assert "may run anything" in keymoat("check", "--flow")
+    remote.rule["host_key_alias"] = "other"
+    assert "trusts the host key of other" in keymoat("check", "--against", before)
+    with_alias = shutil.copy(world.policy_file, world.folder / "with-alias.yaml")
+    del remote.rule["host_key_alias"]
+    assert "trusts" in keymoat("check", "--against", with_alias)
     replay = world.keymoat("audit", "replay", world.audit, "--policy", world.policy_file)
     assert "command-denied" in replay.stdout
 

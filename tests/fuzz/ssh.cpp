@@ -50,7 +50,7 @@ void ssh_key_file(std::string_view input) {
 }
 
 void known_hosts(std::string_view input) {
-  const Endpoint server = must(Endpoint::parse("a.test:22"));
+  const std::string server = "a.test";
   KnownHostKeys known;
   known.add(input, server);
   require(is_printable(known.algorithms()), "algorithms are names");
