@@ -30,10 +30,33 @@ constexpr int channel_fd = 3;
 constexpr int reader_fd = 4;
 constexpr int guard_fd = 5;
 
+// The process that guards the workspace. With none to guard, it ends long before the sandbox.
+class GuardProcess {
+ public:
+  // Gives the launcher's end of a channel to it.
+  Fd start() {
+    Fd channel(guard_fd);
+    auto [ours, theirs] = socket_pair();
+    pid_ = static_cast<pid_t>(check(::fork(), "start the workspace's guard"));
+    if (pid_ > 0) return std::move(ours);
+    ::close(channel_fd);
+    ::close(reader_fd);
+    ours.reset();
+    run_guard(Channel(std::move(channel)), CoverClient(std::move(theirs)));
+  }
+
+  void wait_for_end() {
+    if (pid_) wait_for(std::exchange(pid_, 0));
+  }
+
+ private:
+  pid_t pid_ = 0;
+};
+
 // Until the host lets go of the channel, even by dying, or init ends. False if time ran out first.
 // The launcher keeps the time, so that the limit and the lease hold while keymoat is suspended.
 bool wait_for_either_end(const Channel& channel, const Fd& init, ProcessReaderServer& reader_server,
-                         CoverServer& covers, uint64_t limit_ms, int lease) {
+                         CoverServer& covers, GuardProcess& guard, uint64_t limit_ms, int lease) {
   std::array<pollfd, 5> sources{{{channel.fd(), POLLRDHUP, 0},
                                  {init.get(), POLLIN, 0},
                                  {reader_server.fd(), POLLIN, 0},
@@ -49,7 +72,10 @@ bool wait_for_either_end(const Channel& channel, const Fd& init, ProcessReaderSe
     if (sources[4].revents)
       throw Failure("its host has lost touch with the others, which may take it over");
     if (sources[2].revents && !reader_server.answer_next()) sources[2].fd = -1;
-    if (sources[3].revents && !covers.answer_next(reader_server.proc())) sources[3].fd = -1;
+    if (sources[3].revents && !covers.answer_next(reader_server.proc())) {
+      sources[3].fd = -1;
+      if (sources[3].revents & POLLHUP) guard.wait_for_end();
+    }
   }
 }
 
@@ -130,12 +156,14 @@ class InitProcess {
 
 // Keeps the folders of the sandbox's groups in `cgroups`. Returns false if the time limit ended the
 // sandbox.
-bool launch(Channel& channel, Fd guard, Strings& cgroups) {
-  InitProcess init(channel, guard);
+bool launch(Channel& channel, GuardProcess& guard, Strings& cgroups) {
+  Fd to_guard = guard.start();
+  check(::fcntl(channel.fd(), F_SETFD, FD_CLOEXEC), "find the channel");
+  InitProcess init(channel, to_guard);
   init.set_up();
   set_open_file_limit();  // for the mounts that it opens
   ProcessReaderServer reader_server(Fd(reader_fd), init.pid());
-  CoverServer covers(std::move(guard), init.pid(), init.writes());
+  CoverServer covers(std::move(to_guard), init.pid(), init.writes());
   const Fd exited(check(::syscall(SYS_pidfd_open, init.pid(), 0), "watch the sandbox"));
   tell(channel, msg::Forked{init.pid()});
   const std::optional<Envelope> order = channel.receive();
@@ -146,7 +174,7 @@ bool launch(Channel& channel, Fd guard, Strings& cgroups) {
   if (!groups) return true;
   cgroups = groups->folders;
   init.pass_cgroups(cgroups);
-  return wait_for_either_end(channel, exited, reader_server, covers, spec->time_limit_ms,
+  return wait_for_either_end(channel, exited, reader_server, covers, guard, spec->time_limit_ms,
                              order->fds.empty() ? -1 : order->fds[0].get());
 }
 
@@ -157,18 +185,6 @@ void clear_up(const Channel& channel, const Strings& cgroups) {
   while (!cgroups.empty() && ::poll(&host, 1, -1) < 0 && errno == EINTR) {
   }
   Cgroups::remove(cgroups);
-}
-
-// Returns the launcher's end of a channel to it.
-Fd start_guard(pid_t& pid) {
-  Fd channel(guard_fd);
-  auto [ours, theirs] = socket_pair();
-  pid = static_cast<pid_t>(check(::fork(), "start the workspace's guard"));
-  if (pid > 0) return std::move(ours);
-  ::close(channel_fd);
-  ::close(reader_fd);
-  ours.reset();
-  run_guard(Channel(std::move(channel)), CoverClient(std::move(theirs)));
 }
 
 }  // namespace
@@ -182,16 +198,14 @@ void run_launcher() {
   (void)std::signal(SIGPIPE, SIG_IGN);
   Channel channel((Fd(channel_fd)));
   Strings cgroups;
-  pid_t guard = 0;
+  GuardProcess guard;
   try {
-    Fd to_guard = start_guard(guard);
-    check(::fcntl(channel.fd(), F_SETFD, FD_CLOEXEC), "find the channel");
-    if (!launch(channel, std::move(to_guard), cgroups)) tell(channel, msg::TimedOut{});
+    if (!launch(channel, guard, cgroups)) tell(channel, msg::TimedOut{});
   } catch (const std::exception& failure) {
     tell(channel, msg::Failed{failure.what()});
   }
   clear_up(channel, cgroups);
-  if (guard) wait_for(guard);
+  guard.wait_for_end();
   ::_exit(0);
 }
 

@@ -11,7 +11,7 @@ from isolation import both_users
 from key_users import new_key
 from sandbox_calls import file, refusal, sleepers, state
 from serving import Exec, Server, seconds_until, with_cgroups
-from world import API, BEARER, DOCS, despite_exits, wait_until
+from world import API, BEARER, DOCS, despite_exits, is_running, wait_until
 
 
 @both_users
@@ -111,6 +111,12 @@ def test_the_end_of_a_sandboxes_life(world):
             result = command.finish()
             assert result.status == 124 and result.cause
         wait_until(lambda: server.api("GET", "/v1/sandboxes") == {"sandboxes": [lasting]})
+
+
+def test_a_sandbox_with_no_workspace_leaves_no_zombie(server):
+    sandbox = server.create()
+    assert server.execute(sandbox, "echo alive").stdout == "alive\n"
+    wait_until(lambda: all(map(is_running, server.processes())))
 
 
 def test_the_warm_pool(world):
