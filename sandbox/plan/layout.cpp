@@ -30,6 +30,11 @@ size_t most_covers() {
   return std::min(max_covers, open_file_limit() / 4 * 3);
 }
 
+bool needs_cover(const Mount& mount, Layout::Protection protection) {
+  return protection == Layout::Protection::hidden || mount.kind == Kind::write ||
+         mount.kind == Kind::overlay;
+}
+
 // Until the first `protect`, nothing else is read-only and away from its own path.
 bool is_of_image(const Mount& mount) {
   return mount.kind == Kind::read && mount.source != mount.target;
@@ -376,23 +381,35 @@ void Layout::protect_place(const std::string& place, Protection protection,
                            const std::string& what) {
   std::vector<const Mount*> found = mounts_.showing(place);
   std::ranges::copy(mounts_.showing_part_of(place), std::back_inserter(found));
-  std::vector<Mount> touched;  // copies, since a cover may remove some
   for (const Mount* mount : found) {
-    const bool writes = mount->kind == Kind::write || mount->kind == Kind::overlay;
-    if (protection == Protection::hidden || writes) touched.push_back(*mount);
-  }
-  for (const Mount& mount : touched) {
     // An agent's kept home is the one part of the state folder that it may see.
     const bool is_kept_home =
-        mount.target == home_ &&
-        is_within(mount.source, real_path(homes_folder()).value_or(homes_folder())) &&
+        mount->target == home_ &&
+        is_within(mount->source, real_path(homes_folder()).value_or(homes_folder())) &&
         place == real_path(state_folder());
-    if (is_within(mount.source, place) && is_folder(place) && !covers_.contains(mount.target) &&
-        !is_kept_home) {
-      throw Failure(mount.source + " cannot be shared: it is inside " + what + " " + place);
+    if (needs_cover(*mount, protection) && is_within(mount->source, place) && is_folder(place) &&
+        !covers_.contains(mount->target) && !is_kept_home) {
+      throw Failure(mount->source + " cannot be shared: it is inside " + what + " " + place);
     }
-    if (is_within(place, mount.source)) cover(mount, place, protection);
   }
+  const bool hides = protection == Protection::hidden;
+  for (const std::string& inside : pin_places_of(place, protection)) {
+    if (hides) remove_covers_within(inside);
+    if (hides && inside != place) moved_covers_.emplace(place, inside);
+    add_cover({hides ? Kind::hide : Kind::read, inside, place}, place);
+  }
+}
+
+// Gives the places inside where the host's `path` lacks `protection`, and pins the folders above.
+Strings Layout::pin_places_of(const std::string& path, Protection protection, bool must_exist) {
+  Strings places;
+  for (const Mount* mount : mounts_.showing(path)) {
+    const auto place = mounts_.place_of(path, *mount);
+    if (!place || !needs_cover(*mount, protection)) continue;
+    pin_folders_above(*mount, path, must_exist);
+    places.push_back(*place);
+  }
+  return places;
 }
 
 void Layout::pin_folders_above(const Mount& holder, const std::string& path, bool must_exist) {
@@ -403,26 +420,10 @@ void Layout::pin_folders_above(const Mount& holder, const std::string& path, boo
   }
 }
 
-void Layout::cover(const Mount& holder, const std::string& path, Protection protection) {
-  const std::string inside = holder.target + path.substr(holder.source.size());
-  const Mount* top = mounts_.holding(inside);
-  if (top->target != holder.target || top->kind != holder.kind) return;
-  pin_folders_above(holder, path);
-  if (protection == Protection::hidden) {
-    remove_covers_within(inside);
-    if (inside != path) moved_covers_.emplace(path, inside);
-  }
-  add_cover({protection == Protection::hidden ? Kind::hide : Kind::read, inside, path}, path);
-}
-
 void Layout::close_off(const std::string& path) {
-  for (const Mount* mount : mounts_.showing(path)) {
-    const auto place = mounts_.place_of(path, *mount);
-    if (!place) continue;
-    // Or this sandbox could move it about while another is looking for it.
-    pin_folders_above(*mount, path, false);
-    add_cover({.kind = Kind::hide, .target = *place, .source = path, .is_optional = true}, path);
-  }
+  // Without the pins, this sandbox could move it about while another is looking for it.
+  for (const std::string& place : pin_places_of(path, Protection::hidden, false))
+    add_cover({.kind = Kind::hide, .target = place, .source = path, .is_optional = true}, path);
 }
 
 void Layout::add_cover(Mount mount, const std::string& host_path) {

@@ -107,7 +107,7 @@ class Layout {
   void protect_place(const std::string& place, Protection protection, const std::string& what);
   void pin_folders_above(const Mount& holder, const std::string& path, bool must_exist = true);
   std::optional<std::string> find_real_path(const std::string& path, const std::string& what) const;
-  void cover(const Mount& holder, const std::string& path, Protection protection);
+  Strings pin_places_of(const std::string& path, Protection protection, bool must_exist = true);
   void add_cover(Mount mount, const std::string& host_path);
   void remove_covers_within(const std::string& target);
 

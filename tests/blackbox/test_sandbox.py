@@ -123,6 +123,14 @@ def test_workspaces_that_are_too_wide(world, place, cause):
     world.refuses_to_start(cause, flags=["--workspace", place])
 
 
+@pytest.mark.parametrize("flag", ["--read", "--write"])
+def test_shared_folders_that_are_too_wide(world, flag):
+    for place, cause in [(world.home, "home folder"), ("/", "sockets"), ("/proc/1", "processes")]:
+        world.refuses_to_start(cause, flags=[flag, place])
+    file = world.write(world.home / "notes/file", "text")
+    assert world.output(f"cat {file}", flags=[flag, file.parent]) == "text"
+
+
 def test_a_home_inside_the_workspace_is_masked(world):
     (world.home / "private").write_text("x")
     seen = world.output("ls -A ~; ls work", flags=["--workspace", ".."], cwd=world.home)
