@@ -1,5 +1,5 @@
-// The glue that every caller of OpenSSL needs: byte pointers, errors and a certificate with its
-// key.
+// The glue that every caller of OpenSSL needs: byte pointers, errors, PEM, and a certificate with
+// its key.
 #pragma once
 
 #include <openssl/types.h>
@@ -21,11 +21,27 @@ inline std::string_view as_text(const unsigned char* bytes, size_t size) {
   return {reinterpret_cast<const char*>(bytes), size};
 }
 
+// Gives OpenSSL the blocks of base/blocks.h. To be called before any other use of it.
+void speed_up_openssl_allocations();
+
 // Empties this thread's error queue and returns the first reason in it.
 std::string take_openssl_error();
 
 // Throws "cannot `action`: reason" unless `result` is positive.
 void check_openssl(long result, std::string_view action);
+
+struct PemBlocks {
+  struct Block {
+    std::string label;
+    std::string der;
+  };
+
+  // Passes over the blocks that OpenSSL would not take for `label`, and stops at a damaged one.
+  static PemBlocks read(std::string_view text, const char* label);
+
+  std::vector<Block> blocks;
+  std::string fault;  // empty if the whole text was read
+};
 
 struct Identity {
   std::shared_ptr<X509> certificate;

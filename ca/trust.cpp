@@ -7,7 +7,6 @@
 #include "base/fd.h"
 #include "base/folders.h"
 #include "base/openssl.h"
-#include "base/owned.h"
 
 namespace keymoat::inline ca {
 namespace {
@@ -19,16 +18,9 @@ std::string counted(const std::string& bytes, int size_of_count) {
 }  // namespace
 
 Strings certificates_in(std::string_view bundle) {
-  const Owned<BIO, BIO_free> text(BIO_new_mem_buf(bundle.data(), static_cast<int>(bundle.size())));
   Strings certificates;
-  unsigned char* bytes = nullptr;
-  long size = 0;
-  while (
-      PEM_bytes_read_bio(&bytes, &size, nullptr, PEM_STRING_X509, text.get(), nullptr, nullptr)) {
-    certificates.emplace_back(as_text(bytes, size));
-    OPENSSL_free(bytes);
-  }
-  take_openssl_error();  // the end of the text is reported as one
+  for (PemBlocks::Block& block : PemBlocks::read(bundle, PEM_STRING_X509).blocks)
+    certificates.push_back(std::move(block.der));
   return certificates;
 }
 

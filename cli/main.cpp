@@ -1,13 +1,12 @@
 // Becomes a sandbox's launcher, or else runs the command that cli/syntax.h finds.
 #include <fcntl.h>
-#include <malloc.h>
 #include <sys/prctl.h>
 
 #include <csignal>
 
 #include <openssl/crypto.h>
-#include "base/blocks.h"
 #include "base/diagnostics.h"
+#include "base/openssl.h"
 #include "cli/syntax.h"
 #include "engine/run_records.h"
 #include "net/runtime/task_group.h"
@@ -49,11 +48,7 @@ void prepare_process() {
   (void)std::signal(SIGPIPE, SIG_IGN);
   (void)std::signal(SIGXFSZ, SIG_IGN);
   TaskGroup::report_failure = warn;
-  ::mallopt(M_MXFAST, 0);  // merging small freed blocks later costs more than doing it at once
-  ::CRYPTO_set_mem_functions(
-      [](size_t size, const char*, int) { return size ? take_block(size) : nullptr; },
-      [](void* block, size_t size, const char*, int) { return std::realloc(block, size); },
-      [](void* block, const char*, int) { return_block(block); });
+  speed_up_openssl_allocations();
   // Freeing its tables at the exit would only take time.
   ::OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
 }

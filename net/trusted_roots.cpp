@@ -1,6 +1,5 @@
 #include "net/trusted_roots.h"
 
-#include <openssl/err.h>
 #include <openssl/pem.h>
 
 #include "base/openssl.h"
@@ -46,27 +45,16 @@ bool TrustedRoots::Root::decode() {
 }
 
 Status TrustedRoots::add(std::string_view pem, Decode when) {
-  const Owned<BIO, BIO_free> text(BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())));
+  const PemBlocks file =
+      PemBlocks::read(pem, PEM_STRING_X509_TRUSTED);  // which takes plain ones too
+  if (!file.fault.empty()) return Error{file.fault};
+  if (file.blocks.empty()) return Error{"it holds no certificate"};
   std::vector<Root> found;
-  unsigned char* bytes = nullptr;
-  char* label = nullptr;
-  long size = 0;
-  ERR_clear_error();
-  // This label takes plain certificates too. The empty passphrase keeps OpenSSL from asking.
-  while (PEM_bytes_read_bio(&bytes, &size, &label, PEM_STRING_X509_TRUSTED, text.get(), nullptr,
-                            const_cast<char*>(""))) {
-    const std::string_view der = as_text(bytes, size);
-    Root& root = found.emplace_back(Root{
-        std::string(der), std::string_view(label) == PEM_STRING_X509_TRUSTED, subject_of(der)});
-    OPENSSL_free(bytes);
-    OPENSSL_free(label);
+  for (const auto& [label, der] : file.blocks) {
+    Root& root = found.emplace_back(Root{der, label == PEM_STRING_X509_TRUSTED, subject_of(der)});
     if (!root.subject || (when == Decode::now && !root.decode()))
       return Error{take_openssl_error()};
   }
-  const bool is_at_end = ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
-  const std::string fault = take_openssl_error();
-  if (!is_at_end) return Error{fault};
-  if (found.empty()) return Error{"it holds no certificate"};
   std::ranges::move(found, std::back_inserter(roots_));
   return Ok{};
 }

@@ -88,3 +88,19 @@ def test_a_damaged_file_is_not_trusted_in_part(world, body):
     damaged = f"-----BEGIN CERTIFICATE-----\n{body}\n-----END CERTIFICATE-----\n"
     assert verdict(world, root.pem + damaged, leaf_of(root)).startswith("502")
     assert verdict(world, root.pem, leaf_of(root)) == TRUSTED
+
+
+def test_a_root_with_bytes_after_its_end_is_trusted(world):
+    root = Certificate("root", 1)
+    longer = ssl.DER_cert_to_PEM_cert(ssl.PEM_cert_to_DER_cert(root.pem) + b"more")
+    assert verdict(world, longer, leaf_of(root)) == TRUSTED
+
+
+def test_a_root_whose_dates_are_damaged_is_not_trusted(world):
+    root = Certificate("root", 1)
+    der = ssl.PEM_cert_to_DER_cert(root.pem)
+    two_dates = b"\x30\x1e\x17\x0d"
+    assert two_dates in der
+    damaged = ssl.DER_cert_to_PEM_cert(der.replace(two_dates, b"\x30\x1e\x04\x0d", 1))
+    assert verdict(world, damaged, leaf_of(root)) == UNTRUSTED
+    assert verdict(world, ssl.DER_cert_to_PEM_cert(der), leaf_of(root)) == TRUSTED

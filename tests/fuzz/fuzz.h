@@ -44,6 +44,7 @@ void ssh_command(std::string_view input);
 void ssh_agent(std::string_view input);
 void ssh_key_file(std::string_view input);
 void known_hosts(std::string_view input);
+void roots(std::string_view input);
 
 void require(bool holds, const char* property);
 
