@@ -48,7 +48,9 @@ bool Channel::send(std::string_view type, const json::value& body, const std::ve
   if (fds.size() > max_fds) throw Failure("a sandbox cannot be given more than 250 sockets");
   std::string text = json::serialize(json::array({json::string_view(type), body}));
   if (text.size() > largest_message)
-    throw Failure("the files and paths that a sandbox is given may take at most 64MiB");
+    throw Failure(
+        "a message between keymoat's processes, such as the files and paths that a "
+        "sandbox is given, may take at most 64MiB");
   Preamble preamble;
   preamble.size = text.size();
   cmsghdr* header = CMSG_FIRSTHDR(&preamble.message);

@@ -7,7 +7,9 @@
 #include "base/blocks.h"
 #include "base/buffer.h"
 #include "base/encoding.h"
+#include "base/ipc/channel.h"
 #include "base/prefix_filter.h"
+#include "base/process.h"
 #include "model/upstream.h"
 #include "tests/unit/catch.h"
 
@@ -158,4 +160,14 @@ TEST_CASE("a buffer keeps its bytes in order as it grows, is cut and is copied")
     REQUIRE(buffer.view() == expected);
   }
   CHECK(std::string_view(Decimal(UINT64_MAX)) == "18446744073709551615");
+}
+
+TEST_CASE("a message that is too large is refused, and the channel stays usable") {
+  auto [one, other] = socket_pair();
+  Channel sender(std::move(one));
+  Channel receiver(std::move(other));
+  CHECK_THROWS_WITH(sender.send("large", boost::json::string(64 * mib, 'a')),
+                    Catch::Contains("at most 64MiB"));
+  const std::jthread sending([&] { sender.send("smaller", boost::json::string(mib, 'a')); });
+  CHECK(receiver.receive().value().body.as_string().size() == mib);
 }
