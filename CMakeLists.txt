@@ -205,6 +205,10 @@ if(NOT KEYMOAT_SANITIZE)
   include(packaging/install.cmake)
 endif()
 
+# For bench/run, which builds it by name.
+add_executable(floor EXCLUDE_FROM_ALL bench/floor.cpp)
+target_link_libraries(floor PRIVATE audit OpenSSL::SSL)
+
 if(KEYMOAT_TESTS)
   enable_testing()
   add_subdirectory(tests/unit)

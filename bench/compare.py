@@ -19,7 +19,12 @@ from proxies import Proxy
 from rig import Rig, in_background, make_rig
 
 UPLOAD = 4 << 20
-BASELINES = {"haproxy": "keymoat / HAProxy", "haproxy-log": "keymoat / HAProxy, logging"}
+RATIOS = {
+    ("keymoat", "haproxy"): "keymoat / HAProxy",
+    ("keymoat", "haproxy-log"): "keymoat / HAProxy, logging",
+    ("floor", "haproxy"): "Floor / HAProxy",
+    ("floor", "haproxy-log"): "Floor / HAProxy, logging",
+}
 
 Figures = dict[str, float]  # by the title of their row
 
@@ -146,8 +151,8 @@ def medians(
 ) -> dict[str, dict[str, float]]:
     """By row, then by proxy. Each round begins with the next proxy."""
     samples: dict[str, dict[str, list[float]]] = {}
-    names = list(running)
-    for _ in range(rounds):
+    names = [name for name, proxy in running.items() if measure in (proxy.measures or MEASURES)]
+    for _ in range(rounds if names else 0):
         for name in names:
             for row, figure in MEASURES[measure](bench, running[name]).items():
                 samples.setdefault(row, {}).setdefault(name, []).append(figure)
@@ -164,9 +169,9 @@ def number(figure: float | None) -> str:
     return f"{figure:.1f}" if abs(figure) < 100 and figure % 1 else f"{figure:,.0f}"
 
 
-def ratio(row: str, runs: list[dict[str, float]], baseline: str) -> str:
+def ratio(row: str, runs: list[dict[str, float]], name: str, baseline: str) -> str:
     """The least and the greatest over the runs."""
-    pairs = [(figures.get("keymoat", 0), figures.get(baseline, 0)) for figures in runs]
+    pairs = [(figures.get(name, 0), figures.get(baseline, 0)) for figures in runs]
     if row.endswith("%") or any(min(pair) <= 0 for pair in pairs):
         return "–"
     ratios = [ours / theirs for ours, theirs in pairs]
@@ -203,12 +208,12 @@ def report(measures: list[str], only: list[str], runs: int, rounds: int, seconds
             for measure in measures:
                 for row, figures in medians(bench, measure, running, rounds).items():
                     rows.setdefault(row, []).append(figures)
-    baselines = [name for name in BASELINES if name in running]
-    titles = [proxy.title for proxy in running.values()] + [BASELINES[name] for name in baselines]
+    pairs = [pair for pair in RATIOS if set(pair) <= set(running)]
+    titles = [proxy.title for proxy in running.values()] + [RATIOS[pair] for pair in pairs]
     print_row("Measure", *titles)
     print("|---|" + "--:|" * len(titles))
     for row, results in rows.items():
         columns = ([each[name] for each in results if name in each] for name in running)
         numbers = [number(statistics.median(column) if column else None) for column in columns]
-        print_row(row, *numbers, *(ratio(row, results, name) for name in baselines))
+        print_row(row, *numbers, *(ratio(row, results, *pair) for pair in pairs))
     print("\nTLS with the client: {}. With the origin: {}.\n".format(*tls.pop()))

@@ -15,6 +15,7 @@ from serve import family
 from tunnel import tunnel
 
 HOST, HTTP2_HOST = "api.bench.test", "h2.bench.test"
+FLOOR = BUILD / "floor"
 MITMDUMP = BUILD / "mitmproxy/bin/mitmdump"
 
 # For clients and proxies. Without tickets, TLS 1.3 cannot resume a session.
@@ -128,6 +129,8 @@ class Proxy:
     model_address: str | None = None
     host: str = HOST  # for the Host header
     connect_proxy: str | None = None  # for clients that can send CONNECT themselves
+    _: dataclasses.KW_ONLY
+    measures: tuple[str, ...] | None = None  # if it cannot take part in all
 
     def cpu_seconds(self) -> float:
         total = 0.0
@@ -198,6 +201,14 @@ def haproxy(rig: Rig, logs: bool = False, mode: str = "http") -> Proxy:
     return Proxy(title, shell, lambda: family(pid), first, second, first)
 
 
+def floor(rig: Rig) -> Proxy:
+    """See floor.cpp. Its clients send the real key themselves."""
+    port = rig.ports["floor"] = free_port()
+    pid = rig.serve("floor", str(FLOOR), str(port), str(rig.ports["origin"]), HOST).pid
+    shell = Shell(rig, ["sh"], KEY)
+    return Proxy("Floor", shell, lambda: [pid], local(port), measures=("request", "connection"))
+
+
 def squid(rig: Rig) -> Proxy:
     port = rig.ports["squid"] = free_port()
     folder = Path(rig.stack.enter_context(tempfile.TemporaryDirectory()))
@@ -244,13 +255,15 @@ PROXIES: dict[str, Callable[[Rig], Proxy]] = {
     "haproxy": haproxy,
     "haproxy-log": lambda rig: haproxy(rig, logs=True),
     "haproxy-tls": lambda rig: haproxy(rig, mode="tcp"),
+    "floor": floor,
     "squid": squid,
     "mitmproxy": mitmproxy,
 }
 
 
 def is_installed(rig: Rig, name: str) -> bool:
-    program = {"keymoat": KEYMOAT, "mitmproxy": MITMDUMP}.get(name, name.split("-")[0])
+    in_build = {"keymoat": KEYMOAT, "floor": FLOOR, "mitmproxy": MITMDUMP}
+    program = in_build.get(name, name.split("-")[0])
     if not shutil.which(program, path=rig.env["PATH"]):
         return False
     return name != "squid" or "--with-openssl" in rig.run("squid", "-v").stdout
