@@ -7,6 +7,16 @@
 #include "tests/fuzz/fuzz.h"
 
 namespace keymoat::fuzz {
+namespace {
+
+// OpenSSL reads a name whose sequence is marked as primitive, which ASN.1 forbids.
+bool is_constructed(const X509_NAME* name) {
+  const unsigned char* der = nullptr;
+  size_t size = 0;
+  return X509_NAME_get0_der(name, &der, &size) && (der[0] & V_ASN1_CONSTRUCTED);
+}
+
+}  // namespace
 
 // The input is one certificate, in DER.
 void roots(std::string_view input) {
@@ -19,8 +29,10 @@ void roots(std::string_view input) {
 
   const unsigned char* bytes = octets(input);
   const Owned<X509, X509_free> decoded(d2i_X509(nullptr, &bytes, std::ssize(input)));
-  if (decoded) {
-    require(bool(added), "a certificate that OpenSSL reads is taken");
+  if (decoded && is_constructed(X509_get_subject_name(decoded.get())) &&
+      is_constructed(X509_get_issuer_name(decoded.get())))
+    require(bool(added), "a certificate that OpenSSL reads is taken, if its names are sound");
+  if (decoded && added) {
     const Owned<X509_STORE, X509_STORE_free> store(X509_STORE_new());
     TrustedRoots::give_to(store.get(), std::move(trusted));
     const Owned<X509_STORE_CTX, X509_STORE_CTX_free> context(X509_STORE_CTX_new());
