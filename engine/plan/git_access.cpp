@@ -75,14 +75,15 @@ using SshSettings = std::map<std::string, Strings>;
 Strings known_hosts_files_in(SshSettings& settings) {
   std::string lines = join(settings["userknownhostsfile"], "\n") + "\n" +
                       join(settings["globalknownhostsfile"], "\n");
-  // ssh takes the home from the user's account, even where $HOME names another.
-  lines = replace_all(lines, absolute_path(".ssh", account_home_folder()) + "/", "~/.ssh/");
   // `ssh -G` quotes nothing, so a blank ends a path only if another path follows.
   lines = replace_all(replace_all(lines, " /", "\n/"), " ~/", "\n~/");
+  // ssh takes the home from the user's account, even where $HOME names another.
+  const std::string accounts = absolute_path(".ssh", account_home_folder());
   Strings files;
   for (const std::string_view path : split(lines, '\n')) {
     if (!path.starts_with('/') && !path.starts_with("~/")) continue;
-    const std::string file = absolute_path(path);
+    const std::string file = absolute_path(
+        is_within(path, accounts) ? "~/.ssh/" + path_below(path, accounts) : std::string(path));
     if (!path_exists(file) || (is_regular_file(file) && ::access(file.c_str(), R_OK) == 0))
       files.push_back(file);
   }
@@ -155,8 +156,10 @@ class GitAccessPlan {
     Strings words = {"ssh", "-G"};
     if (!remote.user.empty()) words.insert(words.end(), {"-l", remote.user});
     if (!remote.port.empty()) words.insert(words.end(), {"-p", remote.port});
-    if (const std::string own = home_folder() + "/.ssh/config"; path_exists(own))
-      words.insert(words.end(), {"-F", own});
+    // With -F, ssh passes over the system's settings, so it is only for a file that ssh would miss.
+    const auto config = real_path(home_folder() + "/.ssh/config");
+    if (config && config != real_path(account_home_folder() + "/.ssh/config"))
+      words.insert(words.end(), {"-F", *config});
     words.insert(words.end(), {"--", remote.host});
     const std::optional<std::string> text = output_on_host(words, workspace_);
     if (!text) throw Failure("--git: `ssh -G " + printable(remote.host) + "` fails");

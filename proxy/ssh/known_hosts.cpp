@@ -6,6 +6,7 @@
 #include "base/folders.h"
 #include "base/text.h"
 #include "net/runtime/threads.h"
+#include "policy/ssh_rule.h"
 
 namespace keymoat::inline proxy {
 namespace {
@@ -35,7 +36,7 @@ Result<KnownHostKeys> read_known_hosts(const Strings& files, const std::string& 
 
 std::string KnownHostKeys::name_of(const Endpoint& server) {
   const std::string& host = server.host.text();
-  return server.port == 22 ? host : "[" + host + "]:" + std::to_string(server.port);
+  return server.port == usual_ssh_port ? host : "[" + host + "]:" + std::to_string(server.port);
 }
 
 Async<OrRefusal<KnownHostKeys>> KnownHostKeys::read(Strings files, std::string name) {

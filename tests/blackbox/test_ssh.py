@@ -350,6 +350,23 @@ def test_the_git_flag_trusts_no_file_that_ssh_would_not_or_that_a_sandbox_could_
     world.refuses_to_start("no file of known hosts", flags=["--git", "fetch"])
 
 
+@pytest.mark.parametrize("is_in_system_file", [True, False])
+def test_the_git_flag_reads_the_users_settings_and_the_systems(world, remote, is_in_system_file):
+    leave_the_login_to_the_git_flag(world, remote)
+    remote.know("")
+    # The path holds that of the user's own ~/.ssh, but not at its start.
+    known = world.write(f"../backup{world.home}/.ssh/known_hosts", f"{HOST} {remote.host_key}")
+    own = world.write(world.home / ".ssh/config", f"IdentityFile {remote.key_file}\n")
+    system = world.write("../ssh_config", "")
+    uid = os.geteuid() if world.uid is None else world.uid
+    accounts = world.write("../passwd", f"user:x:{uid}:{uid}::{world.home}:/bin/sh\n")
+    world.mount_over({"/etc/passwd": accounts, "/etc/ssh/ssh_config": system})
+    assert world.what_works(["git ls-remote"], flags=["--git", "fetch"]) == []
+    with open(system if is_in_system_file else own, "a") as settings:
+        print(f"GlobalKnownHostsFile {known}", file=settings)
+    assert "refs/heads/main" in world.output("git ls-remote", flags=["--git", "fetch"])
+
+
 def test_the_git_flag_is_suggested_and_takes_the_agent_that_ssh_would(world, remote):
     leave_the_login_to_the_git_flag(world, remote)
     path = world.folder / "agent"

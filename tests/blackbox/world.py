@@ -209,6 +209,15 @@ class World:
         script = f'#!/bin/sh\n{prefix} {self.program} "$@"\n'
         self.program = self.write_program(self.folder / "wrapper", script)
 
+    def mount_over(self, replacements):
+        """From now on keymoat finds these files or folders at these paths of the system."""
+        steps = "".join(f"mount --bind {new} {path}; " for path, new in replacements.items())
+        is_root = IS_ROOT and self.uid is None
+        own_user = "" if is_root else "--map-current-user --keep-caps"
+        drop_rights = "" if is_root else "setpriv --ambient-caps=-all --inh-caps=-all"
+        script = f'{steps}exec {drop_rights} "$@"'
+        self.run_through(f"exec unshare -m {own_user} sh -ec '{script}' sh")
+
     def command(self, *words, flags=()):
         policy = ["--policy", self.policy_file] if self.policy else []
         return [self.program, "run", *policy, "--audit", self.audit, *flags, "--", *words]
