@@ -76,9 +76,11 @@ bool replace_if_unchanged(const std::string& path, const Fd& spool, size_t old_s
   const std::string expected = text.substr(text.size() - old_size);
   text.resize(text.size() - old_size);
   const Fd file = open_regular(path, O_RDWR);
-  claim_space(file, std::ssize(text), path);
+  const auto is_as_expected = [&] { return read_up_to(file, old_size + 1) == expected; };
+  if (!is_as_expected()) return false;
+  claim_space(file, std::ssize(text), path);  // which takes time, and changes the file's stamp
   const std::string stamp = stamp_of(status_of(file.get()));
-  if (read_up_to(file, old_size + 1) != expected || stamp_of(path) != stamp) return false;
+  if (!is_as_expected() || stamp_of(path) != stamp) return false;
   if (text.size() < old_size && ::ftruncate(file.get(), std::ssize(text)) != 0)
     check_file(-1, "write " + path);
   if (text.size() > old_size)

@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "sandbox/os/tree.h"
 #include "sandbox/os/users.h"
 
 namespace keymoat::inline sandbox {
@@ -27,18 +28,16 @@ Fd open_resolving(int folder, const std::string& path, uint64_t flags, mode_t mo
   const open_how how{flags | O_CLOEXEC, mode, resolve};
   for (int tries = 0;; ++tries) {
     Fd opened(::syscall(SYS_openat2, folder, path.c_str(), &how, sizeof how));
+    if (opened || errno != EAGAIN || tries == 100) return opened;
     // A rename anywhere on the machine can make the kernel ask for another try.
-    if (opened || errno != EAGAIN) return opened;
-    if (tries == 100) break;
+    if (!(flags & O_NONBLOCK)) continue;
+    // O_NONBLOCK is there against named pipes, but it also fails on a file that another program has
+    // a lease on, as a file server may. An open without it waits until the lease is given up.
+    const Fd leased = open_resolving(folder, path, O_PATH | (flags & O_NOFOLLOW), 0, resolve);
+    if (!S_ISREG(status_of(leased.get()).st_mode) || (flags & O_EXCL)) continue;
+    const auto waiting = static_cast<int>(flags & ~(O_NONBLOCK | O_NOFOLLOW | O_CREAT));
+    return Fd(::open(path_to(leased).c_str(), waiting | O_CLOEXEC));
   }
-  // O_NONBLOCK is there against named pipes, but it also fails on a file that another program has a
-  // lease on, as a file server may. An open without it waits until the lease is given up.
-  if (!(flags & O_NONBLOCK)) return {};
-  const Fd leased = open_resolving(folder, path, O_PATH | (flags & O_NOFOLLOW), 0, resolve);
-  struct stat status {};
-  if (!leased || ::fstat(leased.get(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
-  const auto waiting = static_cast<int>(flags & ~(O_NONBLOCK | O_NOFOLLOW | O_CREAT));
-  return Fd(::open(path_to(leased).c_str(), waiting | O_CLOEXEC));
 }
 
 Fd new_file_system(const std::string& type, const std::map<std::string, std::string>& options,
