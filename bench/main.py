@@ -164,6 +164,7 @@ BENCHMARKS: dict[str, Callable[[Rig], None]] = {
     "upload": upload,
     "start": start,
     "repository": workspace.repository,
+    "toolchain": workspace.toolchain,
     "overlay": workspace.overlay,
     "covers": workspace.covers,
     "build": build,

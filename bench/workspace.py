@@ -5,6 +5,7 @@ import shutil
 import statistics
 import subprocess
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from rig import KEYMOAT, Rig
@@ -51,6 +52,31 @@ def repository(rig: Rig) -> None:
         {"the slower side": lambda: max(status(*inside), status()), "no change": status},
     )
     shutil.rmtree(large)
+
+
+def toolchain(rig: Rig) -> None:
+    home = Path(rig.env["HOME"])
+    write_files(home / ".pyenv/versions", 50_000, 10)
+    (home / ".pyenv/shims").mkdir()
+    rig.run("sh", "-ec", "sleep 1; sync")
+
+    def start(path: str, repeats: int = 10) -> float:
+        command = ["env", f"PATH={path}", str(KEYMOAT), "run", "--", "true"]
+        return rig.milliseconds(*command, repeats=repeats)
+
+    def first_start() -> float:
+        shutil.rmtree(home / ".local/state/keymoat/listings", ignore_errors=True)
+        return start(with_toolchain, repeats=1)
+
+    with_toolchain = f"{home}/.pyenv/shims:/usr/bin:/bin"
+    measures: dict[str, Callable[[], float]] = {
+        "the first time": first_start,
+        "with its index": lambda: start(with_toolchain),
+    }
+    for name, measure in measures.items():
+        contestants = {name: measure, "no toolchain": lambda: start("/usr/bin:/bin")}
+        in_turns("running `true` with a toolchain of 5,000 folders", "milliseconds", contestants)
+    shutil.rmtree(home / ".pyenv")
 
 
 def overlay(rig: Rig) -> None:

@@ -41,7 +41,9 @@ class LocalRuntime final : public SandboxRuntime {
     const Survey survey = sandbox_->take_survey();
     findings = survey.findings;
     for (const Finding& finding : findings) say(finding.message);
-    return plan_sandbox(grant, authority, request, survey);
+    return plan_sandbox(grant, authority, request, survey, [&](const SharedPlaces& places) {
+      return sandbox_->find_ways_out(places);
+    });
   }
 
   Strings start_building(const SandboxRequest& request, SandboxSpec spec) override {

@@ -88,6 +88,11 @@ Survey Sandbox::take_survey() {
   return survey;
 }
 
+PathSet Sandbox::find_ways_out(const SharedPlaces& places) {
+  tell(guard_, places);
+  return *unpack<PathSet>(expect<PathSet>(guard_));
+}
+
 std::vector<pid_t> Sandbox::helpers() {
   if (init_pid_ < 0) init_pid_ = unpack<msg::Forked>(expect<msg::Forked>(channel_))->init;
   return {launcher_, guard_pid_, init_pid_};

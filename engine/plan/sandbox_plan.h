@@ -1,6 +1,7 @@
 // Turns a grant into the description of its sandbox: files, sockets and environment.
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include "ca/authority.h"
@@ -54,8 +55,11 @@ struct SandboxPlan {
   std::optional<Layout> enclosure;
 };
 
+using WayOutFinder = std::function<PathSet(const SharedPlaces&)>;
+
 // Throws rather than let a real key in, by any file, variable or argument.
 SandboxPlan plan_sandbox(const Grant& grant, const Authority& authority,
-                         const SandboxRequest& request, const Survey& survey);
+                         const SandboxRequest& request, const Survey& survey,
+                         const WayOutFinder& find_ways_out);
 
 }  // namespace keymoat::inline engine

@@ -12,6 +12,7 @@
 #include "sandbox/inside/cache_overlay.h"
 #include "sandbox/inside/carried.h"
 #include "sandbox/os/mount_calls.h"
+#include "sandbox/os/tree.h"
 #include "sandbox/spec/backend.h"
 
 namespace keymoat::inline sandbox {
@@ -200,12 +201,21 @@ class RootBuilder {
     return clone_tree(open_below(scratch_, name, O_PATH | O_NOFOLLOW), read_only, "scratch space");
   }
 
+  Fd scratch_pipe() {
+    const std::string name = scratch_name("");
+    check(::mkfifoat(scratch_.get(), name.c_str(), 0600), "write to scratch space");
+    return clone_tree(open_below(scratch_, name, O_PATH), plain, "scratch space");
+  }
+
   // Only a folder of the host's may get git's versions of its files.
   void hide(const Mount& mount) try {
     const Fd found = existing(mount.target);
     if (!found) throw Failure("cannot hide " + mount.target + ", which has just gone");
     if (is_folder(found) && !mount.source.empty())
       return attach(folder_to_seal(), found, mount.target);
+    // An earlier run may have left it there, and the same program will want to use it again.
+    if (mount.is_kept && S_ISFIFO(status_of(found.get()).st_mode))
+      return attach(scratch_pipe(), found, mount.target);
     attach(empty_like(found), found, mount.target);
   } catch (const Failure&) {
     const bool is_out_of_reach = !open_below(root_, mount.target, O_PATH | O_NOFOLLOW) &&

@@ -6,7 +6,6 @@
 #include "base/folders.h"
 #include "base/process.h"
 #include "sandbox/workspace/credential_folders.h"
-#include "sandbox/workspace/messages.h"
 
 namespace keymoat::inline sandbox {
 namespace {
@@ -15,6 +14,10 @@ using Kind = Mount::Kind;
 
 const Strings system_folders = {"/usr", "/etc",   "/opt",   "/bin",    "/sbin",
                                 "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"};
+
+// Only the package manager or the kernel writes to these, but for /usr/local.
+const Strings packaged_folders = {"/usr",   "/bin",    "/sbin",      "/lib", "/lib32",
+                                  "/lib64", "/libx32", "/nix/store", "/sys"};
 
 const Strings tool_folders = {".cache", ".config", ".local", ".local/share", ".local/state", "go"};
 
@@ -420,10 +423,32 @@ void Layout::pin_folders_above(const Mount& holder, const std::string& path, boo
   }
 }
 
+// An overlay has pipes and sockets of its own, which are not joined to those of its layers.
+SharedPlaces Layout::shared_places() const {
+  SharedPlaces places;
+  for (const Mount* mount : mounts_.all()) {
+    if (mount->kind == Kind::write) {
+      places.writable.insert(mount->source);
+    } else if (mount->kind == Kind::read && mount->source == mount->target) {
+      places.read_only.insert(mount->source);
+    } else if (mount->kind == Kind::system || mount->kind == Kind::read) {
+      if (mount->target == "/usr") places.system.insert(mount->source + "/local");
+      if (!is_within_any(mount->target, packaged_folders)) places.system.insert(mount->source);
+    }
+  }
+  return places;
+}
+
 void Layout::close_off(const std::string& path) {
   // Without the pins, this sandbox could move it about while another is looking for it.
-  for (const std::string& place : pin_places_of(path, Protection::hidden, false))
-    add_cover({.kind = Kind::hide, .target = place, .source = path, .is_optional = true}, path);
+  for (const std::string& place : pin_places_of(path, Protection::hidden, false)) {
+    add_cover({.kind = Kind::hide,
+               .target = place,
+               .source = path,
+               .is_optional = true,
+               .is_kept = place != path && mounts_.holding(place)->target == home_},
+              path);
+  }
 }
 
 void Layout::add_cover(Mount mount, const std::string& host_path) {

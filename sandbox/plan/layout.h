@@ -6,6 +6,7 @@
 
 #include "sandbox/os/host_files.h"
 #include "sandbox/plan/mount_table.h"
+#include "sandbox/workspace/messages.h"
 
 namespace keymoat::inline sandbox {
 
@@ -66,7 +67,9 @@ class Layout {
   // Like `protect`, but links on the way are pinned rather than refused.
   void protect_with_links(const std::string& path, Protection protection, const std::string& what);
 
-  // Hides a named pipe or a socket of the host's, unless it has gone by the time of the mount.
+  // Where a named pipe or a socket of the host's could lead out.
+  SharedPlaces shared_places() const;
+  // Hides one, or a folder that may hold one, unless it has gone by the time of the mount.
   void close_off(const std::string& path);
 
   // The host's paths that have been covered.

@@ -49,7 +49,7 @@ struct Mount {
   bool is_executable = false;
   bool is_optional = false;  // whether there may be nothing to `hide` that the sandbox can reach
   Strings withheld = {};     // relative to a cache
-  bool is_kept = false;      // whether a cache's target is in a kept home
+  bool is_kept = false;      // whether a cache, or what to `hide`, is in a kept home
   Strings lower = {};        // of a volume, the uppermost first
   std::string work = {};     // overlayfs's, for those
 };

@@ -32,13 +32,13 @@ class FolderScanner {
   FolderListing list(const std::string& path) const {
     const std::string relative = "./" + path_below(path, root_);
     if (const FolderListing* known = find_unchanged(path, relative)) return *known;
-    const Fd folder = open_beneath(opened_, relative, O_RDONLY | O_DIRECTORY);
-    struct stat status {};
-    if (!folder || ::fstat(folder.get(), &status) != 0)
-      return {.is_unreadable = errno != ENOENT && errno != ENOTDIR && errno != ELOOP};
-    FolderListing listing{status.st_ino, status.st_mode, change_time(status)};
+    // The last dot takes the right to enter the folder.
+    const Fd folder = open_beneath(opened_, relative + "/.", O_RDONLY | O_DIRECTORY);
+    if (!folder && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP)) return {};
+    const struct stat status = folder ? status_of(folder.get()) : entry_status(path);
+    FolderListing listing{status.st_ino, status.st_mode, change_time(status), !folder};
     listing.is_too_deep = path.size() > max_folder_path;
-    if (!listing.is_too_deep && !holds_only_objects(path, folder, status))
+    if (folder && !listing.is_too_deep && !holds_only_objects(path, folder, status))
       read_names(folder, listing);
     return listing;
   }
@@ -46,15 +46,12 @@ class FolderScanner {
  private:
   const FolderListing* find_unchanged(const std::string& path, const std::string& relative) const {
     const auto known = earlier_.listings.find(path);
-    if (known == earlier_.listings.end()) return nullptr;
-    // A change within the same tick of the file system's clock would not show.
-    const int64_t changed = known->second.changed;
-    const int64_t tick = changed % nanoseconds == 0 ? 2 * nanoseconds : nanoseconds / 50;
+    if (known == earlier_.listings.end() || known->second.is_unreadable) return nullptr;
     struct stat status {};
     const bool is_same =
-        changed + tick < earlier_.began &&
+        is_settled(known->second, earlier_) &&
         ::fstatat(opened_.get(), relative.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-        status.st_ino == known->second.inode && change_time(status) == changed;
+        status.st_ino == known->second.inode && change_time(status) == known->second.changed;
     return is_same ? &known->second : nullptr;
   }
 
@@ -72,8 +69,7 @@ class FolderScanner {
                                 ? TreeEntry{"", folder.get(), item.d_name, false}.status().st_mode
                                 : DTTOIF(item.d_type);
         if (S_ISDIR(type)) listing.folders.emplace_back(name);
-        if (S_ISSOCK(type)) listing.sockets.emplace_back(name);
-        if (S_ISFIFO(type)) listing.pipes.emplace_back(name);
+        if (S_ISSOCK(type) || S_ISFIFO(type)) listing.special_files.emplace_back(name);
       }
     }
   }
@@ -100,6 +96,11 @@ int64_t birth_time(const std::string& path) {
   struct statx status {};
   ::statx(AT_FDCWD, path.c_str(), 0, STATX_BTIME, &status);
   return status.stx_btime.tv_sec * nanoseconds + status.stx_btime.tv_nsec;
+}
+
+bool is_settled(const FolderListing& listing, const FolderScan& scan) {
+  const int64_t tick = listing.changed % nanoseconds == 0 ? 2 * nanoseconds : nanoseconds / 50;
+  return listing.changed + tick < scan.began;
 }
 
 FolderScan scan_folder(const std::string& root, const NameFilter& filter, const FolderScan& earlier,

@@ -19,13 +19,12 @@ struct FolderListing {
   ino_t inode = 0;
   mode_t mode = 0;
   int64_t changed = 0;
-  bool is_unreadable = false;
-  bool is_too_deep = false;  // its path is over 3 KiB, so it was not read
+  bool is_unreadable = false;  // it cannot be listed, or cannot be entered
+  bool is_too_deep = false;    // its path is over 3 KiB, so it was not read
   size_t file_count = 0;
   Strings folders;
-  Strings sockets;
-  Strings pipes;
-  Strings names;  // those that pass the filter, folders included
+  Strings special_files;  // named pipes and sockets
+  Strings names;          // those that pass the filter, folders included
 };
 
 struct FolderScan {
@@ -37,6 +36,9 @@ struct FolderScan {
 int64_t file_time_now();
 int64_t change_time(const struct stat& status);
 int64_t birth_time(const std::string& path);  // 0 if the file system does not say
+
+// False if the folder changed so shortly before the scan that a further change might not show.
+bool is_settled(const FolderListing& listing, const FolderScan& scan);
 
 // Follows no link, and leaves out `skipped` and git's loose objects. `earlier` must
 // have had the same filter.

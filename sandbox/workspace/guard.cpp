@@ -41,6 +41,8 @@ void guard_workspace(Channel& channel, CoverClient& launcher) {
   Workspace workspace(std::move(*order));
   try {
     tell(channel, workspace.survey([&] { return receive_keys(channel); }));
+    if (const auto places = unpack<SharedPlaces>(channel.receive()))
+      tell(channel, workspace.find_ways_out(*places));
   } catch (const Failure& failure) {
     tell(channel, msg::Failed{failure.what()});
   }

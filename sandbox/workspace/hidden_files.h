@@ -20,6 +20,7 @@ class HiddenFiles {
   // The workspace, or the rest of a repository that it is a part of.
   void find_in(const std::string& root, const FolderScan& scan);
   void find_by_paths();
+  void add_folder(const std::string& path) { found_.push_back(path); }
   const Strings& roots() const { return roots_; }
 
   void use_keys(KeyReplacer keys) { keys_ = std::move(keys); }
@@ -33,6 +34,9 @@ class HiddenFiles {
   // By its name, and for some names by what it holds. The file need not exist.
   bool would_hide(const std::string& path) const;
 
+  // Whether `read` or `write` names it.
+  bool is_shown(const std::string& path) const;
+
   // These are for a file that is written during the run.
   bool holds_something_to_hide(const std::string& path) const;
   std::optional<FileCopy> with_fakes(const std::string& path) const;
@@ -45,7 +49,6 @@ class HiddenFiles {
   Reason reason_to_hide(const std::string& path) const;
   void find_by_path(const std::string& pattern);
   void find_at_any_depth(const std::string& pattern);
-  bool is_shown(const std::string& path) const;
   bool is_key_file(const std::string& place) const;
   std::optional<FileCopy> env_view(const std::string& place, bool* withholds = nullptr) const;
   uid_t workspace_owner() const { return entry_status(request_.workspace).st_uid; }

@@ -113,6 +113,14 @@ BOOST_DESCRIBE_STRUCT(Survey, (),
                        whole_copies, tracked, git_config, git_filters, git_files, repositories,
                        indexes, configs, reflogs, hooks, set_aside))
 
+// Sent after the survey: all that the sandbox will see of the host's. A `PathSet` answers it.
+struct SharedPlaces {
+  PathSet writable;
+  PathSet read_only;
+  PathSet system;  // the parts of the system's folders in which a server may keep its files
+};
+BOOST_DESCRIBE_STRUCT(SharedPlaces, (), (writable, read_only, system))
+
 // Sent once the sandbox is built, with descriptors of its scratch space and of its init.
 struct WatchRequest {
   bool keeps_home_files = false;

@@ -23,6 +23,9 @@ class Workspace {
   // `receive_keys` is called as late as can be, since the host may still be fetching them.
   const Survey& survey(const std::function<KeyReplacer()>& receive_keys);
 
+  // The pipes, sockets and folders to cover in those places that the survey has not searched.
+  PathSet find_ways_out(const SharedPlaces& places);
+
   // Returns once `init` has ended, or has been killed because a cover could not be laid.
   void keep_covers(const WatchRequest& watch, const Fd& scratch, const Fd& init,
                    CoverClient& launcher);
@@ -34,7 +37,6 @@ class Workspace {
   void choose_roots();
   Triggers survey_files();
   const FolderScan& scan_of(const std::string& root, const std::string& skipped = "");
-  void hide_sockets_and_pipes();
   void survey_git(GitSurvey& git, const Triggers& triggers);
   void add_views(GitSurvey& git);
   void add_config_copy(const std::string& config);
@@ -43,6 +45,10 @@ class Workspace {
   std::future<void> start_owner_change() const;
   void plan_index_updates(const Triggers& triggers, bool is_own_changed);
   GuardedFolder* folder_holding(const std::string& path);
+
+  bool are_sockets_closed() const;
+  bool leads_out(const std::string& path) const;
+  void hide_ways_out();
 
   std::vector<FileCopy> find_key_copies();
   void put_fakes_in_copies();
@@ -66,6 +72,7 @@ class Workspace {
   std::list<GuardedFolder> folders_;
   std::map<std::string, FolderScan> other_scans_;  // of folders that are not written
   std::map<std::string, const FolderScan*> hiding_scans_;
+  PathSet searched_;                                  // for ways out
   std::map<std::string, std::string> real_settings_;  // by the values that were shown with fakes
   std::string index_stamp_;
   std::map<std::string, std::string> index_digests_;  // for an overlay

@@ -5,9 +5,7 @@
 #include <cstdlib>
 
 #include "base/folders.h"
-#include "base/ipc/unix_socket.h"
 #include "base/stamp.h"
-#include "hardening/landlock.h"
 #include "sandbox/git/index_update.h"
 #include "sandbox/git/settings.h"
 #include "sandbox/os/users.h"
@@ -43,13 +41,6 @@ bool must_be_overridden(const ConfigFile& file) {
   });
 }
 
-// The server does not notice: a datagram socket's `connect` sends nothing, and is refused for its
-// type by any other socket.
-bool is_served_socket(const std::string& path) {
-  const Fd socket(::open(path.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
-  return socket && (connect_to_unix_socket(path_to(socket), SOCK_DGRAM) || errno != ECONNREFUSED);
-}
-
 }  // namespace
 
 Workspace::Workspace(SurveyRequest request) : request_(std::move(request)) {
@@ -69,9 +60,9 @@ const Survey& Workspace::survey(const std::function<KeyReplacer()>& receive_keys
   if (request_.toolchains) survey_.programs = find_linked_programs(scope_.roots);
   GitSurvey git(request_, user, scope_.roots, survey_);
   if (!request_.workspace.empty()) survey_git(git, triggers);
+  hide_ways_out();
   if (request_.has_keys) hidden_.use_keys(receive_keys());
   hidden_.add_to(survey_, find_key_copies(), repositories_);
-  hide_sockets_and_pipes();
   if (!request_.workspace.empty()) add_views(git);
   if (!request_.overlay_store.empty()) {
     note_indexes_for_overlay(triggers);
@@ -132,33 +123,6 @@ const FolderScan& Workspace::scan_of(const std::string& root, const std::string&
   };
   if (!other_scans_.contains(root)) other_scans_[root] = scan_folder(root, filter, {}, skipped);
   return other_scans_[root];
-}
-
-// A server's socket or named pipe leads out of the sandbox. A socket that was left behind stays, so
-// that a server inside can replace it. Whether a pipe has a reader cannot be told without waking
-// that reader. A guest's kernel can reach neither.
-void Workspace::hide_sockets_and_pipes() {
-  if (request_.has_guest) return;
-  const bool are_sockets_closed = request_.has_landlock && LandlockRules::can_close_sockets();
-  PathSet named;
-  for (const std::string& path : request_.shown) named.insert(real_path(path).value_or(path));
-  const auto hide = [&](const std::string& path) {
-    if (!named.contains(path)) survey_.sockets_and_pipes.insert(path);
-  };
-  std::map<std::string, const FolderScan*, std::less<>> scans(hiding_scans_.begin(),
-                                                              hiding_scans_.end());
-  if (const std::string& git = survey_.git_folder; !git.empty()) scans[git] = &scan_of(git);
-  for (const std::string& path : named) {
-    if (is_folder(path) && !innermost_around(path, scans)) scans[path] = &scan_of(path);
-  }
-  for (const auto& [root, scan] : scans) {
-    for (const auto& [folder, listing] : scan->listings) {
-      for (const std::string& name : listing.pipes) hide(folder + "/" + name);
-      for (const std::string& name : listing.sockets) {
-        if (!are_sockets_closed && is_served_socket(folder + "/" + name)) hide(folder + "/" + name);
-      }
-    }
-  }
 }
 
 void Workspace::survey_git(GitSurvey& git, const Triggers& triggers) {

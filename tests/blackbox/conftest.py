@@ -29,7 +29,7 @@ for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
 # away, and guards the workspace with no user namespace. These files bear on that throughout; in
 # others, single tests have the mark.
 FOR_BOTH_USERS = """git_differential home kernel key_copies lost_work overlay sandbox scopes secrecy
-    terminal triggers""".split()
+    terminal triggers ways_out""".split()
 # For the tests that run under TSan, which CI has about two minutes for.
 FOR_TSAN = "rotation sandbox_life serve_operation serve_secrecy".split()
 # For those that run under ASan: keymoat parses what a sandbox, a client or an origin has sent.

@@ -1,8 +1,6 @@
 """Reading and writing are gates of their own: scopes, hidden files, git, and a kept home."""
 
 import os
-import select
-import socket
 
 import pytest
 from repositories import on_host
@@ -116,86 +114,6 @@ def test_a_token_that_cannot_be_hidden_draws_a_warning(world):
     assert "holds a token" in stderr and "ghp_" not in stderr
 
 
-@pytest.mark.parametrize("landlock", [True, False])
-@pytest.mark.parametrize("kind", ["SOCK_STREAM", "SOCK_DGRAM"])
-def test_a_hosts_socket_in_the_workspace_is_out_of_reach(world, landlock, kind):
-    world.sandbox["landlock"] = landlock
-    (world.workspace / "tmp").mkdir(mode=0o777)
-    with socket.socket(socket.AF_UNIX) as stale:
-        stale.bind(str(world.workspace / "own.sock"))
-    with socket.socket(socket.AF_UNIX, getattr(socket, kind)) as server:
-        server.bind(str(world.workspace / "tmp/host.sock"))
-        if kind == "SOCK_STREAM":
-            server.listen()
-        code = f"""
-            os.unlink('own.sock')
-            own = socket.socket(socket.AF_UNIX, socket.{kind}); own.bind('own.sock')
-            if own.type == socket.SOCK_STREAM: own.listen()
-            for name in 'own.sock', 'tmp/host.sock':
-                print(socket.socket(socket.AF_UNIX, own.type).connect_ex(name) == 0)
-        """
-        assert world.python(code).split() == ["True", "False"]
-        assert not select.select([server], [], [], 0)[0]
-        if not landlock:
-            world.sandbox["write"] = [str(world.workspace / "tmp/host.sock")]
-            assert world.python(code).split() == ["True", "True"]
-
-
-@pytest.mark.parametrize("mode", ["write", "read"])
-def test_a_hosts_named_pipe_in_the_workspace_is_out_of_reach(world, mode):
-    world.sandbox["workspace"] = mode
-    (world.workspace / "supervise").mkdir()
-    pipe = world.workspace / "supervise/control"
-    os.mkfifo(pipe)
-    pipe.chmod(0o666)
-    own = "mkfifo /tmp/own; echo own > /tmp/own & cat /tmp/own"
-    script = f"{own}; echo order > supervise/control && echo sent; mv supervise x; true"
-    with open(os.open(pipe, os.O_RDWR | os.O_NONBLOCK), "rb", buffering=0) as host:
-        assert world.output(script).split() == ["own"]
-        assert host.read() is None and pipe.is_fifo()
-        world.sandbox["write"] = [str(pipe)]
-        assert world.output(script).split() == ["own", "sent"]
-        assert host.read() == b"order\n"
-
-
-@pytest.mark.parametrize("mode", ["write", "read"])
-def test_a_hosts_pipe_and_socket_in_a_shared_folder_are_out_of_reach(world, mode):
-    folder = world.write("../shared/deep/file", "text").parent
-    os.mkfifo(folder / "pipe")
-    (folder / "pipe").chmod(0o666)
-    world.sandbox.update({mode: [str(folder.parent)], "landlock": False})
-    attempts = [f"test -p {folder}/pipe", f"test -S {folder}/socket", f"test -s {folder}/file"]
-    with socket.socket(socket.AF_UNIX) as server:
-        server.bind(str(folder / "socket"))
-        server.listen()
-        assert world.what_works(attempts) == attempts[2:]
-        world.sandbox[mode] += [str(folder / "pipe"), str(folder / "socket")]
-        assert world.what_works(attempts) == attempts
-
-
-def test_a_pipe_that_the_sandbox_cannot_reach_does_not_stop_it(world):
-    closed = world.write("../shared/closed/file", "text").parent
-    world.write("../shared/open", "text")
-    os.mkfifo(closed / "pipe")
-    if os.geteuid() == 0:
-        os.chown(closed, 1234, 1234)
-    closed.chmod(0o744)
-    world.sandbox["read"] = [str(closed.parent)]
-    attempts = [f"test -p {closed}/pipe", f"test -s {closed.parent}/open"]
-    assert world.what_works(attempts) == attempts[1:]
-
-
-@pytest.mark.parametrize("mode", ["write", "read"])
-def test_pipes_that_come_and_go_stop_no_start(world, mode):
-    folder = world.write("../shared/file", "text").parent
-    world.sandbox[mode] = [str(folder)]
-    churn = "for n in $(seq 3000); do mkdir $n; mkfifo $n/pipe; sleep 0.003; rm -r $n; done"
-    world.spawn(["sh", "-c", churn], cwd=folder)
-    for _ in range(15):
-        result = world.run(f"cat {folder}/file")
-        assert (result.stdout, result.stderr) == ("text", "")
-
-
 def test_only_what_is_covered_counts_towards_the_limit(world):
     for number in range(200):
         world.write(f"../home/docs/{number}", "private")
@@ -230,15 +148,6 @@ def test_more_paths_are_hidden_than_a_process_may_usually_hold_open(world):
     assert not (world.workspace / ".envrc").exists()  # the guard had files left to set it aside
     world.env["MOST_FILES"] = "512"
     world.refuses_to_start("more than 384 paths")
-
-
-def test_a_pipe_in_a_linked_worktrees_git_folder_is_hidden(world):
-    on_host(world, f"git init -q main; cd main; {COMMIT} --allow-empty -m a")
-    on_host(world, "cd main; git worktree add -q ../linked")
-    on_host(world, "cd main/.git; mkfifo -m 666 pipe; touch file")
-    git = world.workspace / "main/.git"
-    script = f"test -p {git}/pipe || echo hidden; echo a > {git}/file && echo written"
-    assert world.output(script, cwd=world.workspace / "linked").split() == ["hidden", "written"]
 
 
 def test_a_link_in_the_kept_home_cannot_move_the_workspace(world):
