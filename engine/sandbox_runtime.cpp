@@ -39,10 +39,14 @@ class LocalRuntime final : public SandboxRuntime {
   SandboxPlan plan(const SandboxRequest& request, const Grant& grant, const Authority& authority,
                    Findings& findings) override {
     const Survey survey = sandbox_->take_survey();
-    findings = survey.findings;
-    for (const Finding& finding : findings) say(finding.message);
+    const auto report = [&](const Findings& more) {
+      for (const Finding& finding : more) say(findings.emplace_back(finding).message);
+    };
+    report(survey.findings);
     return plan_sandbox(grant, authority, request, survey, [&](const SharedPlaces& places) {
-      return sandbox_->find_ways_out(places);
+      WaysOut found = sandbox_->find_ways_out(places);
+      report(found.findings);
+      return std::move(found.paths);
     });
   }
 

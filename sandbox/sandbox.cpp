@@ -88,9 +88,9 @@ Survey Sandbox::take_survey() {
   return survey;
 }
 
-PathSet Sandbox::find_ways_out(const SharedPlaces& places) {
+WaysOut Sandbox::find_ways_out(const SharedPlaces& places) {
   tell(guard_, places);
-  return *unpack<PathSet>(expect<PathSet>(guard_));
+  return *unpack<WaysOut>(expect<WaysOut>(guard_));
 }
 
 std::vector<pid_t> Sandbox::helpers() {

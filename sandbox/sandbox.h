@@ -56,7 +56,7 @@ class Sandbox {
   void request_survey(const SurveyRequest& request);
   void send_key_prints(const std::vector<KeyPrint>& prints);
   Survey take_survey();
-  PathSet find_ways_out(const SharedPlaces& places);
+  WaysOut find_ways_out(const SharedPlaces& places);
 
   // Ends every process inside, and returns once the guard has settled the workspace.
   Report end();

@@ -15,7 +15,7 @@ using Kind = Mount::Kind;
 const Strings system_folders = {"/usr", "/etc",   "/opt",   "/bin",    "/sbin",
                                 "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"};
 
-// Only the package manager or the kernel writes to these, but for /usr/local.
+// The package manager or the kernel fills these, but for /usr/local.
 const Strings packaged_folders = {"/usr",   "/bin",    "/sbin",      "/lib", "/lib32",
                                   "/lib64", "/libx32", "/nix/store", "/sys"};
 
@@ -432,8 +432,10 @@ SharedPlaces Layout::shared_places() const {
     } else if (mount->kind == Kind::read && mount->source == mount->target) {
       places.read_only.insert(mount->source);
     } else if (mount->kind == Kind::system || mount->kind == Kind::read) {
+      const bool is_packaged =
+          is_within_any(mount->target, packaged_folders) && !is_within(mount->target, "/usr/local");
+      (is_packaged ? places.packaged : places.system).insert(mount->source);
       if (mount->target == "/usr") places.system.insert(mount->source + "/local");
-      if (!is_within_any(mount->target, packaged_folders)) places.system.insert(mount->source);
     }
   }
   return places;

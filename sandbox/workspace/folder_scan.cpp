@@ -17,13 +17,6 @@ constexpr int64_t nanoseconds = 1'000'000'000;
 constexpr size_t max_folder_path = 3 * kib;  // leaves room below PATH_MAX for what it holds
 constexpr size_t folders_per_thread = 16;
 
-// Such as .git/objects/3f: it has no folder in it, and is not itself a git folder.
-bool holds_only_objects(const std::string& path, const Fd& folder, const struct stat& status) {
-  return file_name(path).size() == 2 && status.st_nlink == 2 &&
-         matches_wildcard("*/.git/*objects/*", path) &&
-         !TreeEntry{"", folder.get(), "HEAD", false}.status().st_mode;
-}
-
 class FolderScanner {
  public:
   FolderScanner(const std::string& root, const NameFilter& filter, const FolderScan& earlier)
@@ -38,8 +31,7 @@ class FolderScanner {
     const struct stat status = folder ? status_of(folder.get()) : entry_status(path);
     FolderListing listing{status.st_ino, status.st_mode, change_time(status), !folder};
     listing.is_too_deep = path.size() > max_folder_path;
-    if (folder && !listing.is_too_deep && !holds_only_objects(path, folder, status))
-      read_names(folder, listing);
+    if (folder && !listing.is_too_deep) read_names(folder, listing);
     return listing;
   }
 

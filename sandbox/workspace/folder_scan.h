@@ -40,8 +40,7 @@ int64_t birth_time(const std::string& path);  // 0 if the file system does not s
 // False if the folder changed so shortly before the scan that a further change might not show.
 bool is_settled(const FolderListing& listing, const FolderScan& scan);
 
-// Follows no link, and leaves out `skipped` and git's loose objects. `earlier` must
-// have had the same filter.
+// Follows no link, and leaves out `skipped`. `earlier` must have had the same filter.
 FolderScan scan_folder(const std::string& root, const NameFilter& filter,
                        const FolderScan& earlier = {}, const std::string& skipped = "");
 

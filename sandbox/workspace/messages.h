@@ -113,13 +113,21 @@ BOOST_DESCRIBE_STRUCT(Survey, (),
                        whole_copies, tracked, git_config, git_filters, git_files, repositories,
                        indexes, configs, reflogs, hooks, set_aside))
 
-// Sent after the survey: all that the sandbox will see of the host's. A `PathSet` answers it.
+// Sent after the survey: all that the sandbox will see of the host's.
 struct SharedPlaces {
   PathSet writable;
   PathSet read_only;
-  PathSet system;  // the parts of the system's folders in which a server may keep its files
+  PathSet system;    // the parts of the system's folders in which servers keep their files
+  PathSet packaged;  // the other parts, which are too large to list
 };
-BOOST_DESCRIBE_STRUCT(SharedPlaces, (), (writable, read_only, system))
+BOOST_DESCRIBE_STRUCT(SharedPlaces, (), (writable, read_only, system, packaged))
+
+// The answer: the pipes, sockets and folders to cover in those.
+struct WaysOut {
+  PathSet paths;
+  Findings findings;
+};
+BOOST_DESCRIBE_STRUCT(WaysOut, (), (paths, findings))
 
 // Sent once the sandbox is built, with descriptors of its scratch space and of its init.
 struct WatchRequest {

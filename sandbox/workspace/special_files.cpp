@@ -1,8 +1,13 @@
 #include "sandbox/workspace/special_files.h"
 
 #include <fcntl.h>
+#include <mntent.h>
+
+#include <array>
 
 #include "base/folders.h"
+#include "base/owned.h"
+#include "base/path_set.h"
 #include "sandbox/os/host_files.h"
 #include "sandbox/workspace/parallel.h"
 
@@ -11,6 +16,7 @@ namespace {
 
 constexpr size_t min_indexed_folders = 32;  // fewer are listed as quickly as an index is read
 constexpr size_t entries_per_thread = 256;
+constexpr const char* index_suffix = ".keymoat-index";
 constexpr time_t index_life = time_t{30} * 24 * 3600;
 
 // An index has fields with a NUL between them: pairs of a relative path and a stamp, and last its
@@ -22,15 +28,16 @@ std::string folder_stamp(ino_t inode, int64_t changed) {
 }
 
 FolderScan list_tree(const std::string& root, const std::string& skipped = "") {
-  return scan_folder(
-      root, [](const char* /*name*/) { return false; }, {}, skipped);
+  const NameFilter no_names = [](const char* /*name*/) { return false; };
+  return scan_folder(root, no_names, {}, skipped);
 }
 
 // Those of trees that are gone would otherwise stay for good. One that is in use is made anew.
 void remove_old_indexes(const std::string& folder) {
   for (const std::string& name : list_entries(folder)) {
     const std::string path = folder + "/" + name;
-    if (::time(nullptr) - entry_status(path).st_mtime > index_life) remove_entry(path);
+    if (name.ends_with(index_suffix) && ::time(nullptr) - entry_status(path).st_mtime > index_life)
+      remove_entry(path);
   }
 }
 
@@ -39,7 +46,8 @@ class TreeIndex {
   TreeIndex(const std::string& root, const std::string& skipped)
       : root_(root),
         title_(is_within(skipped, root) ? root + " without " + skipped : root),
-        file_(state_folder() + "/listings/" + std::to_string(std::hash<std::string>()(title_))) {}
+        file_(state_folder() + "/listings/" + std::to_string(std::hash<std::string>()(title_)) +
+              index_suffix) {}
 
   // Nothing if a folder has changed, or if the index is not whole.
   std::optional<Strings> read() const {
@@ -113,6 +121,37 @@ Strings special_files_by_index(const std::string& root, const std::string& skipp
   const FolderScan scan = list_tree(root, skipped);
   Strings found = special_files_in(scan);
   if (scan.listings.size() >= min_indexed_folders) index.write(scan, found);
+  return found;
+}
+
+Strings mount_points() {
+  const Owned<FILE, ::endmntent> table(::setmntent("/proc/self/mounts", "re"));
+  if (!table) check(-1, "read /proc/self/mounts");
+  Strings paths;
+  std::array<char, 32 * kib> line;
+  for (mntent entry{}; ::getmntent_r(table.get(), &entry, line.data(), line.size());)
+    paths.emplace_back(entry.mnt_dir);
+  return paths;
+}
+
+Strings bound_sockets() {
+  const std::string table = must(read_file("/proc/self/net/unix", 256 * mib));
+  PathSet named;  // each connection that a server has accepted repeats its path
+  for (const std::string_view line : split(table, '\n')) {
+    if (const size_t at = line.find(" /"); at != std::string_view::npos)
+      named.emplace(line.substr(at + 1));
+  }
+  Strings paths;
+  for (const std::string& path : named) paths.push_back(real_path(path).value_or(path));
+  return paths;
+}
+
+Strings special_files_among(const Strings& paths, const std::string& root) {
+  Strings found;
+  std::ranges::copy_if(paths, std::back_inserter(found), [&](const std::string& path) {
+    const mode_t mode = is_within(path, root) ? entry_status(path).st_mode : 0;
+    return S_ISFIFO(mode) || S_ISSOCK(mode);
+  });
   return found;
 }
 

@@ -11,4 +11,12 @@ Strings special_files_in(const FolderScan& scan);
 // long as no folder of the tree has changed. Leaves out the folder `skipped`.
 Strings special_files_by_index(const std::string& root, const std::string& skipped);
 
+// A scan takes a pipe or a socket that is mounted on a file for that file. A container gets the
+// socket of Docker or of an SSH agent in this way.
+Strings mount_points();
+// Those of this network namespace whose servers named them by a full path.
+Strings bound_sockets();
+// Those of `paths` that are a pipe or a socket within `root`.
+Strings special_files_among(const Strings& paths, const std::string& root);
+
 }  // namespace keymoat::inline sandbox

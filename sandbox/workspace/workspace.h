@@ -9,6 +9,7 @@
 #include "sandbox/workspace/guarded_folder.h"
 #include "sandbox/workspace/hidden_files.h"
 #include "sandbox/workspace/late_covers.h"
+#include "sandbox/workspace/special_files.h"
 
 namespace keymoat::inline sandbox {
 
@@ -23,8 +24,8 @@ class Workspace {
   // `receive_keys` is called as late as can be, since the host may still be fetching them.
   const Survey& survey(const std::function<KeyReplacer()>& receive_keys);
 
-  // The pipes, sockets and folders to cover in those places that the survey has not searched.
-  PathSet find_ways_out(const SharedPlaces& places);
+  // In those places that the survey has not searched.
+  WaysOut find_ways_out(const SharedPlaces& places);
 
   // Returns once `init` has ended, or has been killed because a cover could not be laid.
   void keep_covers(const WatchRequest& watch, const Fd& scratch, const Fd& init,
@@ -48,7 +49,9 @@ class Workspace {
 
   bool are_sockets_closed() const;
   bool leads_out(const std::string& path) const;
-  void hide_ways_out();
+  Strings ways_out_among(Strings candidates, const std::string& root);
+  void hide_ways_out_of_repository();
+  Strings search_place(const std::string& root, bool is_writable);
 
   std::vector<FileCopy> find_key_copies();
   void put_fakes_in_copies();
@@ -72,7 +75,9 @@ class Workspace {
   std::list<GuardedFolder> folders_;
   std::map<std::string, FolderScan> other_scans_;  // of folders that are not written
   std::map<std::string, const FolderScan*> hiding_scans_;
+  Strings mount_points_ = mount_points();
   PathSet searched_;                                  // for ways out
+  PathSet unlisted_;                                  // the folders in those that could not be read
   std::map<std::string, std::string> real_settings_;  // by the values that were shown with fakes
   std::string index_stamp_;
   std::map<std::string, std::string> index_digests_;  // for an overlay

@@ -60,7 +60,7 @@ const Survey& Workspace::survey(const std::function<KeyReplacer()>& receive_keys
   if (request_.toolchains) survey_.programs = find_linked_programs(scope_.roots);
   GitSurvey git(request_, user, scope_.roots, survey_);
   if (!request_.workspace.empty()) survey_git(git, triggers);
-  hide_ways_out();
+  hide_ways_out_of_repository();
   if (request_.has_keys) hidden_.use_keys(receive_keys());
   hidden_.add_to(survey_, find_key_copies(), repositories_);
   if (!request_.workspace.empty()) add_views(git);

@@ -7,7 +7,6 @@
 #include "base/folders.h"
 #include "base/ipc/unix_socket.h"
 #include "hardening/landlock.h"
-#include "sandbox/workspace/special_files.h"
 #include "sandbox/workspace/workspace.h"
 
 namespace keymoat::inline sandbox {
@@ -31,6 +30,14 @@ bool is_locked_by_owner(const std::string& folder) {
          (status.st_mode & 0500) != 0500 && !may_access(folder, R_OK | X_OK);
 }
 
+void report_hidden_folders(const Strings& folders, Findings& findings) {
+  if (folders.empty()) return;
+  findings.push_back(
+      {"these folders are hidden, since they cannot be listed and may hold secrets, pipes or "
+       "sockets; make them readable, or name another user's in --read or --write: " +
+       list_some(folders, 10)});
+}
+
 }  // namespace
 
 bool Workspace::are_sockets_closed() const {
@@ -40,64 +47,85 @@ bool Workspace::are_sockets_closed() const {
 // A socket that was left behind stays, so that a server inside can replace it. Whether a pipe has a
 // reader cannot be told without waking that reader. A folder is one that a scan could not read.
 bool Workspace::leads_out(const std::string& path) const {
+  if (is_locked_by_owner(path)) return true;
   const mode_t mode = entry_status(path).st_mode;
   const bool is_open_socket = S_ISSOCK(mode) && !are_sockets_closed() && is_served_socket(path);
-  const bool is_open = S_ISDIR(mode) ? may_access(path, X_OK) || is_locked_by_owner(path)
+  const bool is_open = S_ISDIR(mode) ? may_access(path, X_OK)
                                      : !request_.has_guest && (S_ISFIFO(mode) || is_open_socket);
   return is_open && !hidden_.is_shown(path);
 }
 
-// A folder that cannot be searched may hold secrets too, so it is hidden as `hide` would hide it.
-void Workspace::hide_ways_out() {
-  std::map<std::string, const FolderScan*, std::less<>> scans(hiding_scans_.begin(),
-                                                              hiding_scans_.end());
-  if (const std::string& git = survey_.git_folder; !git.empty()) scans[git] = &scan_of(git);
-  PathSet named;
-  for (const std::string& path : request_.shown) named.insert(real_path(path).value_or(path));
-  for (const std::string& path : named) {
-    if (is_folder(path) && !innermost_around(path, scans)) scans[path] = &scan_of(path);
-  }
-  Strings unsearched;
-  for (const auto& [root, scan] : scans) {
-    searched_.insert(root);
-    for (const std::string& path : special_files_in(*scan)) {
-      if (is_locked_by_owner(path))
-        throw Failure("cannot search " + path + " for secrets; run: chmod u+rx " +
-                      shell_word(path));
-      if (!leads_out(path)) continue;
-      if (is_folder(path)) {
-        hidden_.add_folder(unsearched.emplace_back(path));
-      } else {
-        survey_.sockets_and_pipes.insert(path);
-      }
-    }
-  }
-  if (!unsearched.empty())
-    survey_.findings.push_back(
-        {"these folders are hidden, since they cannot be searched for secrets, pipes and sockets; "
-         "name one in --read or --write to show it: " +
-         list_some(unsearched, 10)});
+// `candidates` are what the search of `root` has found.
+Strings Workspace::ways_out_among(Strings candidates, const std::string& root) {
+  searched_.insert(root);
+  std::ranges::copy_if(candidates, std::inserter(unlisted_, unlisted_.end()),
+                       [](const std::string& path) { return is_folder(path); });
+  std::ranges::copy(special_files_among(mount_points_, root), std::back_inserter(candidates));
+  std::erase_if(candidates, [&](const std::string& path) { return !leads_out(path); });
+  return candidates;
 }
 
-PathSet Workspace::find_ways_out(const SharedPlaces& places) {
-  PathSet found;
-  if (request_.has_guest) return found;
-  const auto search = [&](const PathSet& roots, bool is_writable) {
-    for (const std::string& root : roots) {
-      if (innermost_around(root, searched_)) continue;
-      searched_.insert(root);
-      const Strings candidates = !is_folder(root) ? Strings{root}
-                                 : is_writable    ? special_files_in(scan_of(root))
-                                               : special_files_by_index(root, request_.workspace);
-      for (const std::string& path : candidates) {
-        if (leads_out(path)) found.insert(path);
+// Here a folder is hidden as `hide` would hide it, so that git misses none of its files. That takes
+// a look at each of them, which a locked folder does not allow.
+void Workspace::hide_ways_out_of_repository() {
+  std::map<std::string, const FolderScan*> scans = hiding_scans_;
+  if (const std::string& git = survey_.git_folder; !git.empty()) scans[git] = &scan_of(git);
+  Strings folders;
+  for (const auto& [root, scan] : scans) {
+    for (const std::string& path : ways_out_among(special_files_in(*scan), root)) {
+      if (!is_folder(path)) {
+        survey_.sockets_and_pipes.insert(path);
+      } else if (!hidden_.is_within_match(path)) {
+        if (is_locked_by_owner(path))
+          throw Failure("cannot search " + path + " for secrets; run: chmod u+rx " +
+                        shell_word(path));
+        folders.push_back(path);
       }
     }
-  };
-  search(places.writable, true);
-  search(places.read_only, false);
-  // Landlock refuses writes to the pipes in these, since no writable folder holds them.
-  if (!are_sockets_closed()) search(places.system, false);
+  }
+  for (const std::string& path : folders) hidden_.add_folder(path);
+  report_hidden_folders(folders, survey_.findings);
+}
+
+Strings Workspace::search_place(const std::string& root, bool is_writable) {
+  if (innermost_around(root, searched_) && !innermost_around(root, unlisted_)) return {};
+  if (!is_folder(root)) return ways_out_among({root}, root);
+  if (is_writable || other_scans_.contains(root))
+    return ways_out_among(special_files_in(scan_of(root)), root);
+  if (request_.has_guest) return {};
+  return ways_out_among(special_files_by_index(root, request_.workspace), root);
+}
+
+WaysOut Workspace::find_ways_out(const SharedPlaces& places) {
+  WaysOut found;
+  const auto add = [&](const Strings& paths) { found.paths.insert(paths.begin(), paths.end()); };
+  // Only sandboxes write to an agent's home, and those that share one can already steer each other.
+  const std::string homes = real_path(homes_folder()).value_or(homes_folder());
+  for (const std::string& root : places.writable) {
+    if (!is_within(root, homes)) add(search_place(root, true));
+  }
+  for (const std::string& root : places.read_only) add(search_place(root, false));
+
+  Strings folders, left_in_home;
+  const std::optional<std::string> home = real_path(request_.kept_home);
+  for (const std::string& path : found.paths) {
+    const mode_t mode = entry_status(path).st_mode;
+    if (S_ISDIR(mode) && !hidden_.is_within_match(path)) folders.push_back(path);
+    if (S_ISFIFO(mode) && home && is_within(path, *home)) left_in_home.push_back(path);
+  }
+  report_hidden_folders(folders, found.findings);
+  if (!left_in_home.empty())
+    found.findings.push_back(
+        {"the sandbox cannot remove these named pipes in its home; if a run "
+         "left them there, remove them on the host: " +
+         list_some(left_in_home, 10)});
+
+  // Landlock refuses writes to the pipes in the system's folders, since no writable one holds them.
+  if (are_sockets_closed() || request_.has_guest) return found;
+  for (const std::string& root : places.system) add(search_place(root, false));
+  const Strings sockets = bound_sockets();
+  for (const std::string& root : places.packaged)
+    add(ways_out_among(special_files_among(sockets, root), root));
   return found;
 }
 

@@ -7,6 +7,7 @@ import time
 
 import pytest
 from repositories import on_host
+from test_isolation import make_image
 from test_scopes import COMMIT
 from world import IS_ROOT, NOBODY
 
@@ -154,7 +155,19 @@ def test_a_hosts_pipe_and_socket_in_a_kept_home_are_out_of_reach(world, landlock
 def test_a_pipe_that_a_run_left_in_its_kept_home_works_in_the_next(world):
     world.sandbox["home"] = "kept"
     script = "cd; test -p pipe || mkfifo pipe; echo through > pipe & cat pipe"
-    assert world.output(script) == world.output(script) == "through"
+    first, second = world.run(script), world.run(script)
+    assert first.stdout == second.stdout == "through\n"
+    assert first.stderr == "" and f"on the host: {world.folder}/kept/pipe" in second.stderr
+
+
+def test_a_pipe_that_a_run_left_in_an_agents_home_can_be_made_anew(world):
+    world.write_program("bin/claude", "#!/bin/sh\ncd && rm -f pipe && mkfifo pipe && echo made\n")
+    world.env |= {"PATH": f"{world.home}/bin:/usr/bin:/bin", "ANTHROPIC_API_KEY": world.key}
+    world.policy = None
+    for _ in range(2):
+        result = world.keymoat("agent", "claude")
+        assert result.stdout == "made\n", result.stderr
+    assert len(list(world.home.glob(".local/state/keymoat/homes/*/home/pipe"))) == 1
 
 
 @pytest.mark.parametrize("landlock", [True, False])
@@ -212,10 +225,59 @@ def test_an_index_that_is_damaged_or_cannot_be_written_hides_no_less(world):
 def test_an_old_index_is_deleted(world):
     toolchain(world)
     listings = world.home / ".local/state/keymoat/listings"
-    old, recent = (world.write(listings / name, "") for name in ("old", "recent"))
-    os.utime(old, (0, 0))
+    names = ["1.keymoat-index", "notes.txt", "2.keymoat-index"]
+    files = [world.write(listings / name, "") for name in names]
+    for old in files[:2]:
+        os.utime(old, (0, 0))
     make_indexes(world)
-    assert recent.exists() and not old.exists()
+    assert [file.exists() for file in files] == [False, True, True]
+
+
+@pytest.mark.parametrize("landlock", [True, False])
+@pytest.mark.parametrize("place", ["work", "shared", "home/.pyenv/versions"])
+def test_a_pipe_or_socket_that_is_mounted_on_a_file_is_out_of_reach(world, landlock, place):
+    toolchain(world)
+    world.write("../shared/file", "")
+    world.sandbox.update(landlock=landlock, read=["shared"])
+    host = host_pipe(world, world.folder / "pipe")
+    host_socket(world, world.folder / "socket")
+    world.write("../file", "text")
+    names = ["pipe", "socket", "file"]
+    pipe, server, file = (world.write(f"../{place}/{name}", "") for name in names)
+    world.mount_over({path: world.folder / path.name for path in (pipe, server, file)})
+    attempts = [f"echo order > {pipe}", connect(server), f"grep text {file}"]
+    assert world.what_works(attempts) == attempts[2:] and host.read() is None
+
+
+@pytest.mark.parametrize("workspace", ["/opt", "/usr/src"])
+def test_a_pipe_in_an_image_is_out_of_reach(world, workspace):
+    image = make_image(world)
+    world.sandbox["landlock"] = False
+    host = host_pipe(world, image / "usr/local/pipe")
+    world.write(image / "usr/local/file", "text")
+    world.mount_over({workspace: world.workspace})
+    attempts = ["echo order > /usr/local/pipe", "cat /usr/local/file"]
+    assert world.what_works(attempts, flags=["--workspace", workspace]) == attempts[1:]
+    assert host.read() is None
+
+
+def test_a_pipe_among_gits_objects_is_out_of_reach(world):
+    on_host(world, f"git init -q; {COMMIT} --allow-empty -m a")
+    host = host_pipe(world, world.workspace / ".git/objects/ab/pipe")
+    attempts = ["echo order > .git/objects/ab/pipe", f"{COMMIT} --allow-empty -m b"]
+    assert world.what_works(attempts) == attempts[1:] and host.read() is None
+
+
+def test_a_socket_that_the_host_serves_in_usr_is_out_of_reach(world):
+    world.sandbox["landlock"] = False
+    folder = world.write("../system/file", "text").parent
+    server = "import os, socket, sys; s = socket.socket(socket.AF_UNIX); s.bind(sys.argv[1]); "
+    server += "s.listen(); os.chmod(sys.argv[1], 0o666); "
+    server += "os.spawnv(os.P_WAIT, sys.argv[2], sys.argv[2:])"
+    world.run_through(f'exec python3 -c "{server}" /usr/src/socket')
+    world.mount_over({"/usr/src": folder})
+    attempts = [connect("/usr/src/socket"), "cat /usr/src/file"]
+    assert world.what_works(attempts) == attempts[1:] and (folder / "socket").is_socket()
 
 
 @pytest.mark.parametrize("landlock", [True, False])
@@ -245,7 +307,7 @@ def test_a_folder_that_can_be_entered_but_not_listed_leads_nowhere(world):
     attempts.append("git diff --quiet")
     assert world.what_works(attempts) == attempts[2:] and host.read() is None
     if world.uid is not None:  # root can list it
-        assert "cannot be searched" in world.run("true").stderr
+        assert "cannot be listed" in world.run("true").stderr
         world.sandbox["write"] = [str(folder)]
         assert world.what_works(attempts) == attempts
 
@@ -268,6 +330,30 @@ def test_a_folder_of_a_toolchain_that_cannot_be_listed_leads_nowhere(world):
     assert make_indexes(world)
     attempts = [f"echo order > {folder}/pipe", f"cat {folder}/../0/file"]
     assert world.what_works(attempts) == attempts[1:] and host.read() is None
+    assert (str(folder) in world.run("true").stderr) == (world.uid is not None)
+
+
+@needs_other_owners
+@pytest.mark.parametrize("is_named", [True, False])
+def test_a_shared_folder_below_one_that_cannot_be_listed_is_shown_and_searched(world, is_named):
+    folder = world.write("../data/users/me/file", "text").parent
+    host = host_pipe(world, folder / "pipe")
+    os.chown(folder.parent, STRANGER, STRANGER)
+    folder.parent.chmod(0o711)
+    world.sandbox["read"] = ["data", "data/users/me", *["data/users"] * is_named]
+    attempts = [f"echo order > {folder}/pipe", f"cat {folder}/file"]
+    assert world.what_works(attempts) == attempts[1:] and host.read() is None
+
+
+@needs_other_owners
+def test_a_locked_folder_stops_no_run_if_it_is_hidden_or_outside_the_workspace(world):
+    folders = [world.write(f"../{place}/junk/file", "").parent for place in ("work", "shared")]
+    for folder in folders:
+        os.chown(folder, world.uid or 0, STRANGER if world.uid else 0)
+        folder.chmod(0)
+    world.sandbox.update(hide=["junk/"], write=["shared"])
+    attempts = [f"chmod 700 {folder} && cat {folder}/file" for folder in folders]
+    assert world.what_works(attempts) == ([] if world.uid else attempts[1:])
 
 
 @needs_other_owners

@@ -207,7 +207,7 @@ class World:
     def run_through(self, prefix):
         """From now on keymoat is started by a shell, with this text before its command line."""
         script = f'#!/bin/sh\n{prefix} {self.program} "$@"\n'
-        self.program = self.write_program(self.folder / "wrapper", script)
+        self.program = self.write_program(self.folder / f"wrapper-{secrets.token_hex(4)}", script)
 
     def mount_over(self, replacements):
         """From now on keymoat finds these files or folders at these paths of the system."""
