@@ -131,7 +131,8 @@ SandboxPlan plan_sandbox(const Grant& grant, const Authority& authority,
                          const SandboxRequest& request, const Survey& survey,
                          const WayOutFinder& find_ways_out) {
   Layout layout = lay_out_scopes(request, survey);
-  for (const std::string& path : find_ways_out(layout.shared_places())) layout.close_off(path);
+  for (const std::string& path : find_ways_out(layout.shared_places()))
+    layout.close_off(path, layout.is_writable(path));
   // Its path has no links, unless another sandbox has just put one there.
   if (!request.workspace.empty() && layout.workspace() != request.workspace)
     throw Conflict("the workspace " + request.workspace + " has been replaced by a link");

@@ -102,7 +102,7 @@ Layout lay_out_scopes(const SandboxRequest& request, const Survey& survey) {
   if (settings.caches && settings.rootfs.empty()) share_caches(layout);
   for (const std::string& path : survey.hidden)
     layout.protect_with_links(path, Layout::Protection::hidden, "the hidden path");
-  for (const std::string& path : survey.sockets_and_pipes) layout.close_off(path);
+  for (const std::string& path : survey.ways_out) layout.close_off(path, true);
   for (const std::string& path : survey.read_only)
     layout.protect_with_links(path, Layout::Protection::read_only, "git's");
   return layout;

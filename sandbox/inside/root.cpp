@@ -180,14 +180,16 @@ class RootBuilder {
     return wanted.empty() ? std::to_string(++scratch_entries_) : wanted;
   }
 
-  Fd scratch_folder(const std::string& wanted = "") {
+  Fd scratch_folder(const std::string& wanted, mode_t mode = 0755) {
     const std::string name = scratch_name(wanted);
-    check(::mkdirat(scratch_.get(), name.c_str(), 0755), "make scratch space");
+    check(::mkdirat(scratch_.get(), name.c_str(), mode), "make scratch space");
     return clone_tree(open_below(scratch_, name, O_PATH), plain, "scratch space");
   }
 
   // It can be written until all that goes below it is there.
-  Fd folder_to_seal() { return duplicate(to_seal_.emplace_back(scratch_folder()).get()); }
+  Fd folder_to_seal(mode_t mode = 0755) {
+    return duplicate(to_seal_.emplace_back(scratch_folder("", mode)).get());
+  }
 
   Fd scratch_file(std::string_view text, mode_t mode, const std::string& wanted = "") {
     const Fd file = open_below(scratch_, scratch_name(wanted), O_WRONLY | O_CREAT | O_EXCL, mode);
@@ -212,7 +214,7 @@ class RootBuilder {
     const Fd found = existing(mount.target);
     if (!found) throw Failure("cannot hide " + mount.target + ", which has just gone");
     if (is_folder(found) && !mount.source.empty())
-      return attach(folder_to_seal(), found, mount.target);
+      return attach(folder_to_seal(mount.is_locked ? 0 : 0755), found, mount.target);
     // An earlier run may have left it there, and the same program will want to use it again.
     if (mount.is_kept && S_ISFIFO(status_of(found.get()).st_mode))
       return attach(scratch_pipe(), found, mount.target);

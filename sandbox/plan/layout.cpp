@@ -441,14 +441,22 @@ SharedPlaces Layout::shared_places() const {
   return places;
 }
 
-void Layout::close_off(const std::string& path) {
+void Layout::close_off(const std::string& path, bool may_commit) {
+  const bool holds_share = path == workspace_ || !mounts_.showing_part_of(path).empty();
+  if (holds_share && may_commit && exposes(path)) {
+    throw Failure("cannot search " + path + " for secrets, pipes and sockets, and cannot close " +
+                  "it, since the sandbox needs a path in it; make it readable, or name it in " +
+                  "sandbox.read or sandbox.write");
+  }
   // Without the pins, this sandbox could move it about while another is looking for it.
   for (const std::string& place : pin_places_of(path, Protection::hidden, false)) {
+    if (!holds_share) remove_covers_within(place);
     add_cover({.kind = Kind::hide,
                .target = place,
                .source = path,
                .is_optional = true,
-               .is_kept = place != path && mounts_.holding(place)->target == home_},
+               .is_kept = place != path && mounts_.holding(place)->target == home_,
+               .is_locked = !holds_share},
               path);
   }
 }

@@ -69,8 +69,10 @@ class Layout {
 
   // Where a named pipe or a socket of the host's could lead out.
   SharedPlaces shared_places() const;
-  // Hides one, or a folder that may hold one, unless it has gone by the time of the mount.
-  void close_off(const std::string& path);
+  // Hides one, or locks a folder that may hold one, unless it has gone by the time of the mount.
+  // A folder with a shared path in it can only look empty. Where git `may_commit` the loss of its
+  // files, that throws instead.
+  void close_off(const std::string& path, bool may_commit);
 
   // The host's paths that have been covered.
   const Strings& covered() const { return covered_; }

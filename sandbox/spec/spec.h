@@ -50,12 +50,13 @@ struct Mount {
   bool is_optional = false;  // whether there may be nothing to `hide` that the sandbox can reach
   Strings withheld = {};     // relative to a cache
   bool is_kept = false;      // whether a cache, or what to `hide`, is in a kept home
+  bool is_locked = false;    // whether a folder to `hide` refuses entry, rather than look empty
   Strings lower = {};        // of a volume, the uppermost first
   std::string work = {};     // overlayfs's, for those
 };
 BOOST_DESCRIBE_STRUCT(Mount, (),
                       (kind, target, source, name, is_executable, is_optional, withheld, is_kept,
-                       lower, work))
+                       is_locked, lower, work))
 
 // A socket to bind inside and hand out to the host.
 struct SocketSpec {

@@ -35,8 +35,9 @@ void add_staged_versions(const Repository& repository, const std::string& path, 
                                : repository.index().below(path_below(path, repository.top()))) {
     const std::string file = repository.path_of(entry);
     const bool is_plain = !contains(file + "/", "/../") && absolute_path(file, "/") == file;
-    if (!is_plain || !entry_status(file).st_mode || (entry.stage != 0 && entry.stage != 2))
-      continue;
+    // One in a locked folder may be there, and git would take its absence for a deletion.
+    const bool may_exist = is_plain && (entry_status(file).st_mode || errno == EACCES);
+    if (!may_exist || (entry.stage != 0 && entry.stage != 2)) continue;
     survey.stand_ins.push_back({file, "", entry.mode == submodule_mode ? S_IFDIR : entry.mode});
     survey.tracked.insert(file);
     ids.emplace_back(entry.object);

@@ -1,7 +1,6 @@
 // Finds the files that a sandbox is not to see as they are, and what to show in their place.
 #pragma once
 
-#include "base/folders.h"
 #include "sandbox/git/ignore_pattern.h"
 #include "sandbox/workspace/key_search.h"
 #include "sandbox/workspace/visibility.h"
@@ -21,9 +20,6 @@ class HiddenFiles {
   // The workspace, or the rest of a repository that it is a part of.
   void find_in(const std::string& root, const FolderScan& scan);
   void find_by_paths();
-  // As if a pattern of `hide` matched it.
-  void add_folder(const std::string& path) { found_.push_back(path); }
-  bool is_within_match(const std::string& path) const { return is_within_any(path, found_); }
   const Strings& roots() const { return roots_; }
 
   void use_keys(KeyReplacer keys) { keys_ = std::move(keys); }

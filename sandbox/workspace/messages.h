@@ -90,7 +90,7 @@ struct Survey {
 
   Strings read_only;
   PathSet hidden;
-  PathSet sockets_and_pipes;        // of the host's, which lead out
+  PathSet ways_out;                 // in the workspace and its repository; see `WaysOut`
   std::vector<FileCopy> stand_ins;  // what is shown of hidden files; the others look empty
   PathSet whole_copies;  // the stand-ins that have all of the file's text, but for its keys
   PathSet tracked;       // the hidden files that git tracks
@@ -109,9 +109,9 @@ struct Survey {
 };
 BOOST_DESCRIBE_STRUCT(Survey, (),
                       (guard, began, findings, enclosing_top, git_folder, referenced, programs,
-                       unseen_worktrees, read_only, hidden, sockets_and_pipes, stand_ins,
-                       whole_copies, tracked, git_config, git_filters, git_files, repositories,
-                       indexes, configs, reflogs, hooks, set_aside))
+                       unseen_worktrees, read_only, hidden, ways_out, stand_ins, whole_copies,
+                       tracked, git_config, git_filters, git_files, repositories, indexes, configs,
+                       reflogs, hooks, set_aside))
 
 // Sent after the survey: all that the sandbox will see of the host's.
 struct SharedPlaces {

@@ -49,9 +49,11 @@ class Workspace {
 
   bool are_sockets_closed() const;
   bool leads_out(const std::string& path) const;
-  Strings ways_out_among(Strings candidates, const std::string& root);
-  void hide_ways_out_of_repository();
-  Strings search_place(const std::string& root, bool is_writable);
+  PathSet ways_out_among(Strings candidates, const std::string& root);
+  void find_ways_out_of_repository();
+  PathSet search_place(const std::string& root, bool is_writable);
+  PathSet search_system(const SharedPlaces& places);
+  Findings describe_ways_out(PathSet paths) const;
 
   std::vector<FileCopy> find_key_copies();
   void put_fakes_in_copies();

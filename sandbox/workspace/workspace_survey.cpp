@@ -60,7 +60,7 @@ const Survey& Workspace::survey(const std::function<KeyReplacer()>& receive_keys
   if (request_.toolchains) survey_.programs = find_linked_programs(scope_.roots);
   GitSurvey git(request_, user, scope_.roots, survey_);
   if (!request_.workspace.empty()) survey_git(git, triggers);
-  hide_ways_out_of_repository();
+  find_ways_out_of_repository();
   if (request_.has_keys) hidden_.use_keys(receive_keys());
   hidden_.add_to(survey_, find_key_copies(), repositories_);
   if (!request_.workspace.empty()) add_views(git);
@@ -136,7 +136,7 @@ void Workspace::survey_git(GitSurvey& git, const Triggers& triggers) {
 // For the other repositories that have hidden files.
 void Workspace::add_views(GitSurvey& git) {
   PathSet paths = survey_.hidden;
-  paths.insert(survey_.sockets_and_pipes.begin(), survey_.sockets_and_pipes.end());
+  paths.insert(survey_.ways_out.begin(), survey_.ways_out.end());
   paths.insert(request_.key_files.begin(), request_.key_files.end());
   for (const std::string& path : paths) {
     const Repository* repository = repositories_.around(real_path(path).value_or(path));

@@ -30,14 +30,6 @@ bool is_locked_by_owner(const std::string& folder) {
          (status.st_mode & 0500) != 0500 && !may_access(folder, R_OK | X_OK);
 }
 
-void report_hidden_folders(const Strings& folders, Findings& findings) {
-  if (folders.empty()) return;
-  findings.push_back(
-      {"these folders are hidden, since they cannot be listed and may hold secrets, pipes or "
-       "sockets; make them readable, or name another user's in --read or --write: " +
-       list_some(folders, 10)});
-}
-
 }  // namespace
 
 bool Workspace::are_sockets_closed() const {
@@ -56,77 +48,78 @@ bool Workspace::leads_out(const std::string& path) const {
 }
 
 // `candidates` are what the search of `root` has found.
-Strings Workspace::ways_out_among(Strings candidates, const std::string& root) {
+PathSet Workspace::ways_out_among(Strings candidates, const std::string& root) {
   searched_.insert(root);
   std::ranges::copy_if(candidates, std::inserter(unlisted_, unlisted_.end()),
                        [](const std::string& path) { return is_folder(path); });
   std::ranges::copy(special_files_among(mount_points_, root), std::back_inserter(candidates));
   std::erase_if(candidates, [&](const std::string& path) { return !leads_out(path); });
-  return candidates;
+  return {candidates.begin(), candidates.end()};
 }
 
-// Here a folder is hidden as `hide` would hide it, so that git misses none of its files. That takes
-// a look at each of them, which a locked folder does not allow.
-void Workspace::hide_ways_out_of_repository() {
+void Workspace::find_ways_out_of_repository() {
   std::map<std::string, const FolderScan*> scans = hiding_scans_;
   if (const std::string& git = survey_.git_folder; !git.empty()) scans[git] = &scan_of(git);
-  Strings folders;
-  for (const auto& [root, scan] : scans) {
-    for (const std::string& path : ways_out_among(special_files_in(*scan), root)) {
-      if (!is_folder(path)) {
-        survey_.sockets_and_pipes.insert(path);
-      } else if (!hidden_.is_within_match(path)) {
-        if (is_locked_by_owner(path))
-          throw Failure("cannot search " + path + " for secrets; run: chmod u+rx " +
-                        shell_word(path));
-        folders.push_back(path);
-      }
-    }
-  }
-  for (const std::string& path : folders) hidden_.add_folder(path);
-  report_hidden_folders(folders, survey_.findings);
+  for (const auto& [root, scan] : scans)
+    survey_.ways_out.merge(ways_out_among(special_files_in(*scan), root));
 }
 
-Strings Workspace::search_place(const std::string& root, bool is_writable) {
+PathSet Workspace::search_place(const std::string& root, bool is_writable) {
   if (innermost_around(root, searched_) && !innermost_around(root, unlisted_)) return {};
   if (!is_folder(root)) return ways_out_among({root}, root);
   if (is_writable || other_scans_.contains(root))
     return ways_out_among(special_files_in(scan_of(root)), root);
-  if (request_.has_guest) return {};
   return ways_out_among(special_files_by_index(root, request_.workspace), root);
 }
 
+// Landlock refuses writes to the pipes in these, since no writable folder holds them.
+PathSet Workspace::search_system(const SharedPlaces& places) {
+  PathSet found;
+  if (are_sockets_closed() || request_.has_guest) return found;
+  for (const std::string& root : places.system) found.merge(search_place(root, false));
+  // Programs are installed in folders that cannot be listed, and some systems make /etc one.
+  std::erase_if(found, [](const std::string& path) { return is_folder(path); });
+  const Strings sockets = bound_sockets();
+  for (const PathSet* roots : {&places.system, &places.packaged}) {
+    for (const std::string& root : *roots)
+      found.merge(ways_out_among(special_files_among(sockets, root), root));
+  }
+  return found;
+}
+
+Findings Workspace::describe_ways_out(PathSet paths) const {
+  paths.insert(survey_.ways_out.begin(), survey_.ways_out.end());
+  const std::optional<std::string> home = real_path(request_.kept_home);
+  Strings folders, in_home;
+  for (const std::string& path : paths) {
+    const mode_t mode = innermost_around(path, survey_.hidden) ? 0 : entry_status(path).st_mode;
+    if (S_ISDIR(mode)) folders.push_back(path);
+    if (S_ISFIFO(mode) && home && is_within(path, *home)) in_home.push_back(path);
+  }
+  Findings findings;
+  if (!folders.empty())
+    findings.push_back(
+        {"these folders are closed, since keymoat cannot search them for secrets, pipes and "
+         "sockets; make one readable, or name it in sandbox.read or sandbox.write: " +
+         list_some(folders, 10)});
+  if (!in_home.empty())
+    findings.push_back(
+        {"the sandbox cannot remove these named pipes in its home; if a run left them there, "
+         "remove them on the host: " +
+         list_some(in_home, 10)});
+  return findings;
+}
+
 WaysOut Workspace::find_ways_out(const SharedPlaces& places) {
-  WaysOut found;
-  const auto add = [&](const Strings& paths) { found.paths.insert(paths.begin(), paths.end()); };
+  PathSet found;
   // Only sandboxes write to an agent's home, and those that share one can already steer each other.
   const std::string homes = real_path(homes_folder()).value_or(homes_folder());
   for (const std::string& root : places.writable) {
-    if (!is_within(root, homes)) add(search_place(root, true));
+    if (!is_within(root, homes)) found.merge(search_place(root, true));
   }
-  for (const std::string& root : places.read_only) add(search_place(root, false));
-
-  Strings folders, left_in_home;
-  const std::optional<std::string> home = real_path(request_.kept_home);
-  for (const std::string& path : found.paths) {
-    const mode_t mode = entry_status(path).st_mode;
-    if (S_ISDIR(mode) && !hidden_.is_within_match(path)) folders.push_back(path);
-    if (S_ISFIFO(mode) && home && is_within(path, *home)) left_in_home.push_back(path);
-  }
-  report_hidden_folders(folders, found.findings);
-  if (!left_in_home.empty())
-    found.findings.push_back(
-        {"the sandbox cannot remove these named pipes in its home; if a run "
-         "left them there, remove them on the host: " +
-         list_some(left_in_home, 10)});
-
-  // Landlock refuses writes to the pipes in the system's folders, since no writable one holds them.
-  if (are_sockets_closed() || request_.has_guest) return found;
-  for (const std::string& root : places.system) add(search_place(root, false));
-  const Strings sockets = bound_sockets();
-  for (const std::string& root : places.packaged)
-    add(ways_out_among(special_files_among(sockets, root), root));
-  return found;
+  for (const std::string& root : places.read_only) found.merge(search_place(root, false));
+  found.merge(search_system(places));
+  return {found, describe_ways_out(found)};
 }
 
 }  // namespace keymoat::inline sandbox

@@ -9,7 +9,7 @@ import pytest
 from repositories import on_host
 from test_isolation import make_image
 from test_scopes import COMMIT
-from world import IS_ROOT, NOBODY
+from world import IS_ROOT
 
 STRANGER = 1234
 needs_other_owners = pytest.mark.skipif(not IS_ROOT, reason="needs root")
@@ -29,6 +29,14 @@ def host_socket(world, path):
     server.bind(str(path))
     server.listen()
     path.chmod(0o666)
+
+
+def serve_socket_beside_keymoat(world, path):
+    """At a path as keymoat sees it, after a later `mount_over`."""
+    server = "import os, socket, sys; s = socket.socket(socket.AF_UNIX); s.bind(sys.argv[1]); "
+    server += "s.listen(); os.chmod(sys.argv[1], 0o666); "
+    server += "os.spawnv(os.P_WAIT, sys.argv[2], sys.argv[2:])"
+    world.run_through(f'exec python3 -c "{server}" {path}')
 
 
 def connect(path):
@@ -271,10 +279,7 @@ def test_a_pipe_among_gits_objects_is_out_of_reach(world):
 def test_a_socket_that_the_host_serves_in_usr_is_out_of_reach(world):
     world.sandbox["landlock"] = False
     folder = world.write("../system/file", "text").parent
-    server = "import os, socket, sys; s = socket.socket(socket.AF_UNIX); s.bind(sys.argv[1]); "
-    server += "s.listen(); os.chmod(sys.argv[1], 0o666); "
-    server += "os.spawnv(os.P_WAIT, sys.argv[2], sys.argv[2:])"
-    world.run_through(f'exec python3 -c "{server}" /usr/src/socket')
+    serve_socket_beside_keymoat(world, "/usr/src/socket")
     world.mount_over({"/usr/src": folder})
     attempts = [connect("/usr/src/socket"), "cat /usr/src/file"]
     assert world.what_works(attempts) == attempts[1:] and (folder / "socket").is_socket()
@@ -296,20 +301,54 @@ def test_a_hosts_pipe_and_socket_in_a_system_folder_are_out_of_reach(
     assert host.read() is None
 
 
-@needs_other_owners
-def test_a_folder_that_can_be_entered_but_not_listed_leads_nowhere(world):
-    on_host(world, f"git init -q; mkdir app; echo text > app/file; git add app; {COMMIT} -m a")
-    folder = world.write("app/.env", "TOKEN=private-value-of-mine\n").parent
-    host = host_pipe(world, folder / "pipe")
+def make_unlistable(folder):
     os.chown(folder, STRANGER, STRANGER)
     folder.chmod(0o711)
-    attempts = ["echo order > app/pipe", "grep private app/.env", "grep text app/file"]
-    attempts.append("git diff --quiet")
-    assert world.what_works(attempts) == attempts[2:] and host.read() is None
-    if world.uid is not None:  # root can list it
-        assert "cannot be listed" in world.run("true").stderr
-        world.sandbox["write"] = [str(folder)]
-        assert world.what_works(attempts) == attempts
+
+
+@needs_other_owners
+@pytest.mark.kinds("namespace", "gvisor")
+@pytest.mark.parametrize("place", ["work", "shared"])
+def test_a_folder_that_cannot_be_listed_is_closed_and_git_loses_none_of_it(world, place):
+    folder = world.write(world.folder / place / "app/file", "text").parent
+    world.sandbox["write"] = [] if place == "work" else [place]
+    on_host(world, f"cd {folder.parent}; git init -q; echo a > top; git add -A; {COMMIT} -m a")
+    world.write(folder / ".env", "TOKEN=private-value-of-mine\n")
+    host = host_pipe(world, folder / "pipe")
+    make_unlistable(folder)
+    world.sandbox["hide"] = [str(world.write(folder / "a.pem", "private"))]
+    attempts = [f"grep private {folder}/.env", f"grep text {folder}/file"]
+    assert world.what_works([*attempts, f"echo order > {folder}/pipe"]) == []
+    assert host.read() is None
+    edit = f"cd {folder.parent}; echo b > top; git add -A; {COMMIT} -am b"
+    result = world.run(f"{edit}; git show --name-status --format=")
+    assert result.stdout.split() == ["M", "top"] and result.stderr.count("are closed") == 1
+    world.sandbox["read"] = [str(folder)]
+    assert world.what_works([*attempts, f"grep private {folder}/a.pem"]) == attempts
+
+
+@needs_other_owners
+@pytest.mark.kinds("namespace")
+@pytest.mark.parametrize("place", ["work", "shared"])
+def test_a_folder_that_would_look_empty_to_git_stops_the_run(world, place):
+    inner = world.write(world.folder / place / "users/me/file", "text").parent
+    make_unlistable(inner.parent)
+    world.sandbox["write"] = [place, str(inner)]
+    world.refuses_to_start(f"cannot search {inner.parent} ")
+    world.sandbox["read"] = [str(inner.parent)]
+    assert world.output(f"cat {inner}/file") == "text"
+
+
+@needs_other_owners
+def test_a_system_folder_that_cannot_be_listed_stays_open_but_for_its_sockets(world):
+    world.sandbox["landlock"] = False
+    folder = world.write("../system/app/file", "text").parent
+    make_unlistable(folder)
+    (folder / "run").mkdir()
+    serve_socket_beside_keymoat(world, "/opt/app/run/socket")
+    world.mount_over({"/opt": folder.parent})
+    attempts = [connect("/opt/app/run/socket"), "cat /opt/app/file"]
+    assert world.what_works(attempts) == attempts[1:] and (folder / "run/socket").is_socket()
 
 
 @needs_other_owners
@@ -325,10 +364,9 @@ def test_a_folder_that_cannot_be_entered_is_left_as_it_is(world):
 def test_a_folder_of_a_toolchain_that_cannot_be_listed_leads_nowhere(world):
     folder = toolchain(world)
     host = host_pipe(world, folder / "pipe")
-    os.chown(folder, STRANGER, STRANGER)
-    folder.chmod(0o711)
+    make_unlistable(folder)
     assert make_indexes(world)
-    attempts = [f"echo order > {folder}/pipe", f"cat {folder}/../0/file"]
+    attempts = [f"echo order > {folder}/pipe", f"cat {folder.parent}/0/file"]
     assert world.what_works(attempts) == attempts[1:] and host.read() is None
     assert (str(folder) in world.run("true").stderr) == (world.uid is not None)
 
@@ -338,34 +376,28 @@ def test_a_folder_of_a_toolchain_that_cannot_be_listed_leads_nowhere(world):
 def test_a_shared_folder_below_one_that_cannot_be_listed_is_shown_and_searched(world, is_named):
     folder = world.write("../data/users/me/file", "text").parent
     host = host_pipe(world, folder / "pipe")
-    os.chown(folder.parent, STRANGER, STRANGER)
-    folder.parent.chmod(0o711)
+    make_unlistable(folder.parent)
     world.sandbox["read"] = ["data", "data/users/me", *["data/users"] * is_named]
-    attempts = [f"echo order > {folder}/pipe", f"cat {folder}/file"]
-    assert world.what_works(attempts) == attempts[1:] and host.read() is None
+    secret = world.write(folder / "a.pem", "private").resolve()
+    world.sandbox["hide"] = [str(secret)]
+    attempts = [f"echo order > {folder}/pipe", f"grep private {secret}", f"cat {folder}/file"]
+    assert world.what_works(attempts) == attempts[2:] and host.read() is None
 
 
 @needs_other_owners
-def test_a_locked_folder_stops_no_run_if_it_is_hidden_or_outside_the_workspace(world):
-    folders = [world.write(f"../{place}/junk/file", "").parent for place in ("work", "shared")]
-    for folder in folders:
-        os.chown(folder, world.uid or 0, STRANGER if world.uid else 0)
-        folder.chmod(0)
-    world.sandbox.update(hide=["junk/"], write=["shared"])
-    attempts = [f"chmod 700 {folder} && cat {folder}/file" for folder in folders]
-    assert world.what_works(attempts) == ([] if world.uid else attempts[1:])
-
-
-@needs_other_owners
+@pytest.mark.kinds("namespace")
+@pytest.mark.parametrize("hide", [[], ["app/"]])
 @pytest.mark.parametrize("mode", ["0", "311", "644"])
-def test_locking_a_folder_of_another_group_lifts_no_cover_in_the_next_run(world, mode):
+def test_locking_a_folder_of_another_group_lifts_no_cover_in_the_next_run(world, mode, hide):
+    on_host(world, f"git init -q; mkdir app; echo a > app/file; git add app; {COMMIT} -m a")
     folder = world.write("app/.env", "TOKEN=private-value-of-mine\n").parent
-    os.chown(folder, world.uid or 0, STRANGER if world.uid else 0)
+    os.chown(folder, world.uid, STRANGER)
     assert world.output(f"cat app/.env; chmod {mode} app") == "TOKEN="
-    result = world.run("chmod 755 app; cat app/.env")
-    assert "private" not in result.stdout
-    assert (f"chmod u+rx {folder}" in result.stderr) == (world.uid == NOBODY)
+    world.sandbox["hide"] = hide
+    result = world.run(f"chmod 755 app; cat app/.env; {COMMIT} -am b >&2; git ls-files")
+    assert result.stdout == "app/file\n" and ("are closed" in result.stderr) == (not hide)
     folder.chmod(0o755)
+    world.sandbox["hide"] = []
     assert world.output("cat app/.env") == "TOKEN="
 
 

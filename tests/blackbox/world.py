@@ -260,7 +260,7 @@ class World:
     def refuses_to_start(self, cause, **options):
         result = self.run("echo started", **options)
         assert (result.returncode, result.stdout) == (125, ""), result.stderr
-        assert cause in result.stderr
+        assert cause in result.stderr, result.stderr
         assert self.key not in result.stderr
         return result
 
