@@ -94,7 +94,7 @@ def scrub(rig: Rig) -> None:
     speed = functools.partial(bulk_speed, rig, f"{WRK} -c2", "/large")
     for name, body in bulk_bodies().items():
         (rig.folder / "large").write_bytes(body)
-        contestants = {"scrubbed": lambda: speed(True), "not scrubbed": lambda: speed(False)}
+        contestants = {"scrubbed": lambda: speed(True), "no keys": lambda: speed(False)}
         in_turns(f"bulk download of {name}", "MB per CPU-second", contestants)
 
 
