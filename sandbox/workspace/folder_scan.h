@@ -14,6 +14,7 @@ namespace keymoat::inline sandbox {
 
 // Called from several threads.
 using NameFilter = std::function<bool(const char* name)>;
+inline bool no_names(const char* /*name*/) { return false; }
 
 struct FolderListing {
   ino_t inode = 0;

@@ -27,11 +27,6 @@ std::string folder_stamp(ino_t inode, int64_t changed) {
   return std::to_string(inode) + " " + std::to_string(changed);
 }
 
-FolderScan list_tree(const std::string& root, const std::string& skipped = "") {
-  const NameFilter no_names = [](const char* /*name*/) { return false; };
-  return scan_folder(root, no_names, {}, skipped);
-}
-
 // Those of trees that are gone would otherwise stay for good. One that is in use is made anew.
 void remove_old_indexes(const std::string& folder) {
   for (const std::string& name : list_entries(folder)) {
@@ -60,8 +55,9 @@ class TreeIndex {
       if (fields[i + 1] != found_stamp) continue;
       const std::string path = root_ + "/" + std::string(fields[i]);
       // The user may have been given the right to read a folder since.
-      std::ranges::copy(is_folder(path) ? special_files_in(list_tree(path)) : Strings{path},
-                        std::back_inserter(found));
+      std::ranges::copy(
+          is_folder(path) ? special_files_in(scan_folder(path, no_names)) : Strings{path},
+          std::back_inserter(found));
     }
     return found;
   }
@@ -118,7 +114,7 @@ Strings special_files_in(const FolderScan& scan) {
 Strings special_files_by_index(const std::string& root, const std::string& skipped) {
   const TreeIndex index(root, skipped);
   if (std::optional<Strings> found = index.read()) return *found;
-  const FolderScan scan = list_tree(root, skipped);
+  const FolderScan scan = scan_folder(root, no_names, {}, skipped);
   Strings found = special_files_in(scan);
   if (scan.listings.size() >= min_indexed_folders) index.write(scan, found);
   return found;

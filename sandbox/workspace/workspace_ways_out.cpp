@@ -24,10 +24,9 @@ bool may_access(const std::string& path, int rights) {
 }
 
 // The sandbox could unlock such a folder. The guard can read it unless its group is not the user's.
-bool is_locked_by_owner(const std::string& folder) {
-  const struct stat status = entry_status(folder);
-  return S_ISDIR(status.st_mode) && status.st_uid == ::geteuid() &&
-         (status.st_mode & 0500) != 0500 && !may_access(folder, R_OK | X_OK);
+bool is_locked_by_owner(const std::string& folder, const struct stat& status) {
+  return status.st_uid == ::geteuid() && (status.st_mode & 0500) != 0500 &&
+         !may_access(folder, R_OK | X_OK);
 }
 
 }  // namespace
@@ -39,11 +38,13 @@ bool Workspace::are_sockets_closed() const {
 // A socket that was left behind stays, so that a server inside can replace it. Whether a pipe has a
 // reader cannot be told without waking that reader. A folder is one that a scan could not read.
 bool Workspace::leads_out(const std::string& path) const {
-  if (is_locked_by_owner(path)) return true;
-  const mode_t mode = entry_status(path).st_mode;
-  const bool is_open_socket = S_ISSOCK(mode) && !are_sockets_closed() && is_served_socket(path);
-  const bool is_open = S_ISDIR(mode) ? may_access(path, X_OK)
-                                     : !request_.has_guest && (S_ISFIFO(mode) || is_open_socket);
+  const struct stat status = entry_status(path);
+  if (S_ISDIR(status.st_mode))
+    return is_locked_by_owner(path, status) || (may_access(path, X_OK) && !hidden_.is_shown(path));
+  if (request_.has_guest) return false;
+  const bool is_open =
+      S_ISFIFO(status.st_mode) ||
+      (S_ISSOCK(status.st_mode) && !are_sockets_closed() && is_served_socket(path));
   return is_open && !hidden_.is_shown(path);
 }
 

@@ -140,8 +140,8 @@ def test_settings_that_a_guest_cannot_honour_stop_the_run(world):
 @kinds("gvisor-root", "microvm-root")
 def test_a_missing_back_end_stops_the_run(world):
     carrier = need(CARRIERS[world.kind])
-    without = [need("unshare"), "-m", "sh", "-c", 'mount --bind /dev/null "$0" && exec "$@"']
-    result = world.execute([*without, carrier, *world.command("echo", "started")])
+    world.mount_over({carrier: "/dev/null"})
+    result = world.run("echo started")
     assert (result.returncode, result.stdout) == (125, "")
     assert "install the package" in result.stderr
 
