@@ -150,6 +150,7 @@ SandboxPlan plan_sandbox(const Grant& grant, const Authority& authority,
 
   SandboxPlan plan;
   plan.watched.covered = layout.covered();
+  std::ranges::copy(layout.read_only_shares(), std::back_inserter(plan.watched.covered));
   plan.listeners = listeners_for(grant.task());
   plan.spec = make_spec(layout, request.settings, plan.listeners);
   plan.spec.indexes = survey.indexes;

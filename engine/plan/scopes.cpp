@@ -136,6 +136,7 @@ WatchRequest watch_request(const Layout& layout, const SandboxRequest& request) 
   watch.covered = layout.covered();
   watch.hidden = layout.hidden();
   watch.secrets = layout.secrets();
+  watch.read_only_shares = layout.read_only_shares();
   for (const Mount& mount : layout.mounts()) {
     if (is_within(mount.target, layout.home()))
       watch.placed_in_home.push_back(path_below(mount.target, layout.home()));

@@ -478,6 +478,16 @@ void Layout::remove_covers_within(const std::string& target) {
   for (const std::string& below : entries_below(target, covers_)) mounts_.remove_all_at(below);
 }
 
+Strings Layout::read_only_shares() const {
+  Strings paths;
+  for (const Mount* mount : mounts_.all()) {
+    if (mount->kind == Kind::read && mount->source == mount->target &&
+        !covers_.contains(mount->target) && is_writable(parent_path(mount->source)))
+      paths.push_back(mount->source);
+  }
+  return paths;
+}
+
 PathSet Layout::hidden() const {
   PathSet paths;
   for (const Mount* mount : mounts_.all()) {

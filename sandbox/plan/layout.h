@@ -77,7 +77,12 @@ class Layout {
   // The host's paths that have been covered.
   const Strings& covered() const { return covered_; }
 
-  // Those that were hidden by `protect`. They may hold more secrets than the keys that we know.
+  // The paths that are shared read-only within a writable folder. Like a cover, the mount on one
+  // is lost when the host replaces it.
+  Strings read_only_shares() const;
+
+  // The covered paths that were hidden by `protect`. They may hold more secrets than the keys that
+  // we know.
   const PathSet& secrets() const { return secrets_; }
 
   // The covered paths that look empty, or hold something else than on the host.

@@ -98,6 +98,11 @@ class Authorship {
   std::map<std::string, int64_t> own_writes_;  // the time of the last, by path
 };
 
+// A folder is locked, since git would take the files of an empty one for deleted.
+LateCover hiding_cover_for(const struct stat& status) {
+  return S_ISDIR(status.st_mode) ? LateCover::locked_folder : LateCover::file;
+}
+
 class CoverKeeper {
  public:
   // `scratch` is the sandbox's scratch space.
@@ -108,10 +113,11 @@ class CoverKeeper {
         hidden_(hidden),
         scratch_(scratch),
         launcher_(launcher) {
+    for (const std::string& path : watch.read_only_shares)
+      covers_[path] = {LateCover::read_only, {path, ""}};
     for (const std::string& path : watch.covered) {
-      const LateCover kind = !watch.hidden.contains(path) ? LateCover::read_only
-                             : is_folder(path)            ? LateCover::empty_folder
-                                                          : LateCover::file;
+      const LateCover kind =
+          watch.hidden.contains(path) ? hiding_cover_for(entry_status(path)) : LateCover::read_only;
       covers_[path] = {kind, {path, ""}};
       covers_[path].stays_empty =
           (watch.secrets.contains(path) && !may_hold_secrets(file_name(path))) ||
@@ -144,7 +150,6 @@ class CoverKeeper {
                                  !hidden_.may_match_name(std::string(file_name(path)).c_str());
       cover.inode = is_as_covered ? status.st_ino : 0;
       cover.laid = birth_time(path);
-      if (S_ISDIR(status.st_mode)) covered_folders_.insert(path);
       cover.stamp = is_as_covered ? stamp_of(status) : "";
     }
     size_t count = 0;
@@ -182,7 +187,21 @@ class CoverKeeper {
     ino_t inode = 0;
     int64_t laid = INT64_MAX;  // on a file that was born no later than this
     bool stays_empty = false;
+
+    bool hides() const { return kind == LateCover::file || kind == LateCover::locked_folder; }
   };
+
+  // By its own cover, or by that of a folder above it which does not hold the workspace.
+  bool is_hidden(const std::string& path) const {
+    for (std::string place = path; !is_within(request_.workspace, place) && place != "/";
+         place = parent_path(place)) {
+      const auto cover = covers_.find(place);
+      if (cover == covers_.end()) continue;
+      const LateCover kind = cover->second.kind;
+      if (kind == LateCover::link || kind == hiding_cover_for(entry_status(place))) return true;
+    }
+    return false;
+  }
 
   void take_in(const FolderScan& scan, int64_t since) {
     for (const auto& [folder, listing] : scan.listings) {
@@ -192,12 +211,10 @@ class CoverKeeper {
       // It is read again, now that nothing more can come unnoticed.
       for (const std::string& name : list_entries(folder)) {
         const std::string path = folder + "/" + name;
-        if (const auto cover = covers_.find(path); cover != covers_.end()) {
+        if (const auto cover = covers_.find(path); cover != covers_.end())
           renew(path, cover->second, true);
-        } else if (hidden_.may_match_name(name.c_str()) &&
-                   change_time(entry_status(path)) >= since) {
+        if (hidden_.may_match_name(name.c_str()) && change_time(entry_status(path)) >= since)
           examine_new(path);
-        }
       }
     }
   }
@@ -214,17 +231,16 @@ class CoverKeeper {
 
   void handle(const FolderEvents::Event& event) {
     if (const auto cover = covers_.find(event.path); cover != covers_.end())
-      return renew(event.path, cover->second, event.is_whole);
-    if (!is_within_any(event.path, hidden_.roots()) || is_bulk_folder(event.path)) return;
-    const bool is_candidate = hidden_.may_match_name(std::string(file_name(event.path)).c_str());
-    if (is_candidate && (event.is_whole || event.is_folder)) examine_new(event.path);
-    if (!event.is_folder) return;
+      renew(event.path, cover->second, event.is_whole);
     for (auto& [path, cover] : entries_below(event.path, covers_)) {
       events_.watch(parent_path(path));
       renew(path, cover, true);
     }
-    if (file_name(event.path) != ".git")
-      take_in(scan_folder(event.path, [](const char*) { return false; }), 0);
+    if (!is_within_any(event.path, hidden_.roots()) || is_bulk_folder(event.path)) return;
+    const bool is_candidate = hidden_.may_match_name(std::string(file_name(event.path)).c_str());
+    if (is_candidate && (event.is_whole || event.is_folder)) examine_new(event.path);
+    if (event.is_folder && file_name(event.path) != ".git" && !is_hidden(event.path))
+      take_in(scan_folder(event.path, no_names), 0);
   }
 
   // The old content goes on at once, and one made from the new file follows.
@@ -236,6 +252,9 @@ class CoverKeeper {
     if (is_new) {
       cover.inode = status.st_ino;
       cover.laid = birth_time(path);
+      // A folder may have taken a file's place, or a file a folder's. Some rules hide only one.
+      if (cover.hides() && (cover.stays_empty || hidden_.would_hide(path)))
+        cover.kind = hiding_cover_for(status);
       lay(cover);
     }
     if (!is_whole || cover.stays_empty || cover.kind != LateCover::file ||
@@ -248,9 +267,7 @@ class CoverKeeper {
   }
 
   void examine_new(const std::string& path) {
-    if (covers_.contains(path) || contains(path, "/.git/") ||
-        innermost_around(path, covered_folders_))
-      return;
+    if (contains(path, "/.git/") || is_hidden(path)) return;
     std::optional<FileCopy> content = hidden_.with_fakes(path);
     if (content) content = hidden_.stand_in_for(path);
     if (!content) {
@@ -266,9 +283,8 @@ class CoverKeeper {
     const struct stat status = entry_status(path);
     if (!content || !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode))) return;
     keep_from_git(path);
-    lay(covers_[path] = {S_ISDIR(status.st_mode) ? LateCover::empty_folder : LateCover::file,
-                         *content, stamp_of(status), status.st_ino, birth_time(path)});
-    if (S_ISDIR(status.st_mode)) covered_folders_.insert(path);
+    lay(covers_[path] = {hiding_cover_for(status), *content, stamp_of(status), status.st_ino,
+                         birth_time(path)});
     added_.push_back(path);
   }
 
@@ -305,7 +321,6 @@ class CoverKeeper {
   std::map<std::string, FolderScan> latest_scans_;
   Strings added_;
   Strings left_shown_;
-  PathSet covered_folders_;
   Authorship authorship_{launcher_, request_.workspace, survey_.began};
 };
 

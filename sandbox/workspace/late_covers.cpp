@@ -33,7 +33,7 @@ Fd make_cover(LateCover kind, const Fd& text, mode_t mode) {
     const Fd file = open_beneath(space, "cover", O_WRONLY | O_CREAT, mode & S_IXUSR ? 0555 : 0444);
     if (!copy_content(text, file)) check(-1, "make a cover");
   } else {
-    check(::mkdirat(space.get(), "cover", 0555), "make a cover");
+    check(::mkdirat(space.get(), "cover", 0), "make a cover");
   }
   return clone_tree(open_beneath(space, "cover", O_PATH | O_NOFOLLOW), late_cover_flags, "a cover");
 }

@@ -8,8 +8,8 @@
 
 namespace keymoat::inline sandbox {
 
-enum class LateCover : uint8_t { file, link, empty_folder, read_only };
-BOOST_DESCRIBE_ENUM(LateCover, file, link, empty_folder, read_only)
+enum class LateCover : uint8_t { file, link, locked_folder, read_only };
+BOOST_DESCRIBE_ENUM(LateCover, file, link, locked_folder, read_only)
 
 namespace msg {
 struct ReadWriteCounts {};

@@ -132,13 +132,15 @@ BOOST_DESCRIBE_STRUCT(WaysOut, (), (paths, findings))
 // Sent once the sandbox is built, with descriptors of its scratch space and of its init.
 struct WatchRequest {
   bool keeps_home_files = false;
-  Strings placed_in_home;  // by keymoat, relative to the home
-  Strings covered;         // the host's paths that the sandbox cannot write
-  PathSet hidden;          // those of them that it cannot read
-  PathSet secrets;         // see `Layout::secrets`
+  Strings placed_in_home;    // by keymoat, relative to the home
+  Strings covered;           // the host's paths that the sandbox cannot write
+  PathSet hidden;            // those of them that it cannot read
+  PathSet secrets;           // see `Layout::secrets`
+  Strings read_only_shares;  // see `Layout::read_only_shares`
 };
 BOOST_DESCRIBE_STRUCT(WatchRequest, (),
-                      (keeps_home_files, placed_in_home, covered, hidden, secrets))
+                      (keeps_home_files, placed_in_home, covered, hidden, secrets,
+                       read_only_shares))
 
 struct Report {
   Findings findings;

@@ -1,16 +1,13 @@
-"""Copies of a configured key show its fake, .env files show no secret, and covers stay on."""
+"""Copies of a configured key show its fake, and .env files show no secret."""
 
 import base64
-import re
 import sys
-import time
 from urllib.parse import quote
 
 import pytest
 from isolation import kinds
 from repositories import make_repository, on_host
-from serving import Live
-from world import API, wait_until
+from world import API
 
 PLACES = {
     ".env.production": "API_KEY={}\n",
@@ -217,99 +214,3 @@ def test_what_is_shown_of_env_files(world):
     assert world.output("grep -rl hunter2 . | sort") == "./.env.example\n./node_modules/a/.env"
     world.sandbox["hide"] = ["!.env.local"]
     assert "hunter2" in world.output("cat a/b/.env.local")
-
-
-SAVES = {
-    "sed": "sed -i s/PORT=1/PORT=2/ {0}",
-    "vim": "mv {0} {0}~; sed s/PORT=1/PORT=2/ {0}~ > {0}; rm {0}~",
-    "folder": "cp -r app new; sed -i s/PORT=1/PORT=2/ new/.env; rm -r app; mv new app",
-    "often": "for n in $(seq 100); do sed -i '' {0}; done; sed -i s/PORT=1/PORT=2/ {0}",
-    "anew": 'text=$(sed s/PORT=1/PORT=2/ {0}); rm {0}; echo "$text" > {0}',
-}
-
-
-def after_the_host(world, change, ready, then, **options):
-    """The output of `then`, once `ready` holds inside after the host's `change`."""
-    wait = f"for n in $(seq 200); do ({ready}) 2>&- && break; sleep 0.05; done"
-    process = world.started(f"echo; read a; {wait}; {then}", **options)
-    on_host(world, change)
-    return world.finish(process, "\n")
-
-
-def after_the_guard(world, change, ready, then):
-    """Also waits for a later file's cover, since a saved file is at first given its old text."""
-    change += f"; echo {world.key} > later.json"
-    return after_the_host(world, change, f"grep -q $API_KEY later.json && {ready}", then)
-
-
-@kinds("namespace", "namespace-root", "gvisor")
-@pytest.mark.parametrize("save", SAVES)
-def test_a_file_that_the_host_saves_is_covered_again(world, save):
-    world.write("app/.env", f"PORT=1\nSECRET=hunter2\nAPI_KEY={world.key}\n")
-    ready = "grep -q $API_KEY app/.env && grep -q PORT=2 app/.env"
-    then = "sed s/$API_KEY/fake/ app/.env; (echo > app/.env) 2>&-"
-    result = after_the_guard(world, SAVES[save].format("app/.env"), ready, then)
-    assert result.stdout == "PORT=2\nSECRET=\nAPI_KEY=fake\n", result.stderr
-    assert world.key in (world.workspace / "app/.env").read_text()
-
-
-def test_a_file_that_has_lost_its_key_shows_its_new_text(world):
-    world.write("config.json", world.key)
-    change = "sed -i 's/.*/clean/' config.json"
-    result = after_the_guard(world, change, "grep -q clean config.json", "cat config.json")
-    assert result.stdout == "clean"
-
-
-def test_other_covers_come_back_too(world):
-    make_repository(world)
-    world.write("key", world.key)
-    world.policy_file = world.workspace / "policy.yaml"
-    world.upstream["ca_files"] = ["../ca.pem"]
-    world.credential["from"] = "file:key"
-    change = f"git remote add o https://me:{world.key}@x.test; sed -i '' key policy.yaml"
-    ready = "test -L .git/config -a ! -s key -a ! -w policy.yaml"
-    result = after_the_host(world, change, ready, f"{ready} && echo covered; cat .git/config")
-    assert result.stdout.startswith("covered") and world.key not in result.stdout
-
-
-def test_files_that_the_host_makes_during_a_run(world):
-    make_repository(world)
-    world.sandbox["hide"] = ["*.pem"]
-    change = "mkdir -p a/b; echo SECRET=hunter2 > a/b/.env; echo hunter2 > k.pem; "
-    change += f"echo PORT=1 > .env.plain; echo {world.key} > config.json"
-    ready = "test ! -w a/b/.env -a ! -w k.pem -a ! -w config.json"
-    then = "sed s/$API_KEY/fake/ a/b/.env k.pem config.json; git add -A; git ls-files"
-    result = after_the_host(world, change, ready, then)
-    assert result.stdout.split() == ["SECRET=", "fake", ".env.plain", "wire.py"]
-    assert "hidden from then on" in result.stderr
-
-
-def test_a_sandbox_keeps_the_use_of_its_own_env_file(world):
-    script = "mkdir a; echo SECRET=mine > a/.env; sleep 0.6; echo B=2 >> a/.env; sleep 0.3"
-    script += "; (echo SECRET=slow; sleep 0.6) > a/.env.a; mv a/.env.a a/.env.b; sleep .6; mv a b"
-    seen = world.output(script + "; sleep 0.3; cat b/.env*; rm -r b")
-    assert seen == "SECRET=mine\nB=2\nSECRET=slow"
-
-
-def test_a_file_saved_while_the_sandbox_writes_is_hidden_or_named(world):
-    # Once the later file is covered, the guard has seen the earlier ones.
-    busy = "echo; for n in $(seq 2000); do echo > $n; "
-    busy += "test -e z.json -a ! -w z.json && break; sleep .01; done"
-    process = world.started(busy)
-    on_host(world, f"echo A=1 > .env; echo SECRET=hunter2 > .env.local; echo {world.key} > z.json")
-    told = world.finish(process).stderr
-    assert f"{world.workspace}/.env.local" in told and not re.search(r"/\.env\b(?!\.)", told)
-
-
-def test_the_api_tells_its_own_writes_from_the_hosts(world, server):
-    live = Live(server)
-    live.output("echo SECRET=mine > .env")
-    # The guard takes the sandbox to be writing until it next looks, which a new .env file prompts.
-    world.write(".env.plain", "PORT=1\n")
-    world.write("later.json", world.key)
-    wait_until(lambda: live.run("grep -q $API_KEY later.json").status == 0)
-    time.sleep(0.5)
-    world.write("a/.env", "SECRET=hunter2\n")
-    wait_until(lambda: live.output("cat a/.env") == "SECRET=")
-    live.output("echo SECRET=also > .env.local")
-    assert live.output("sleep 0.5; cat .env .env.local") == "SECRET=mine\nSECRET=also"

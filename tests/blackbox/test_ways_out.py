@@ -330,6 +330,24 @@ def test_a_folder_that_cannot_be_listed_is_closed_and_git_loses_none_of_it(world
 @needs_other_owners
 @pytest.mark.kinds("namespace")
 @pytest.mark.parametrize("place", ["work", "shared"])
+def test_a_closed_folder_that_the_host_replaces_is_closed_again(world, place):
+    folder = world.write(world.folder / place / "app/file", "text").parent
+    world.sandbox["write"] = [] if place == "work" else [place]
+    on_host(world, f"cd {folder.parent}; git init -q; echo a > top; git add -A; {COMMIT} -m a")
+    replacement = world.write("../new/file", "text").parent
+    for one in folder, replacement:
+        make_unlistable(one)
+    covered = "for n in $(seq 400); do test -e app/file || break; sleep 0.05; done"
+    edit = f"echo b > top; {COMMIT} -am b; git show --name-status --format=; cat app/file"
+    process = world.started(f"cd {folder.parent}; echo ready; read go; {covered}; {edit}")
+    folder.rename(world.folder / "old")
+    replacement.rename(folder)
+    assert world.finish(process, "go\n").stdout.split() == ["M", "top"]
+
+
+@needs_other_owners
+@pytest.mark.kinds("namespace")
+@pytest.mark.parametrize("place", ["work", "shared"])
 def test_a_folder_that_would_look_empty_to_git_stops_the_run(world, place):
     inner = world.write(world.folder / place / "users/me/file", "text").parent
     make_unlistable(inner.parent)
