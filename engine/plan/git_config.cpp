@@ -95,11 +95,22 @@ case $mode in
     fi ;;
   checkout)
     [ -e "./$path" ] || refuse "cannot be made, since its folder is read-only in this sandbox" ;;
+  hidden-checkout)
+    place=./$path
+    until [ -e "$place" ]; do place=${place%/*}; done
+    [ "$place" = "./$path" ] || [ -w "$place" ] ||
+      refuse "cannot be made, since its folder is hidden in this sandbox" ;;
 esac
 exec cat
 )sh";
 
 std::string git_file(const std::string& name) { return std::string(git_files_folder) + "/" + name; }
+
+Strings writable_shares_below(const std::string& folder, const Layout& layout) {
+  const PathSet writable = layout.shared_places().writable;
+  const auto below = entries_below(folder, writable);
+  return {below.begin(), below.end()};
+}
 
 struct CoverRules {
   std::string excludes;
@@ -122,6 +133,13 @@ CoverRules rules_for(const RepositoryView& view, const Layout& layout, const Str
     rules.attributes = "* filter=keymoat-read-only\n";
     set(layout.workspace(), "!filter");
   }
+  for (const std::string& path : layout.read_only_shares()) {
+    if (!is_within(parent_path(path), view.top) || (is_folder(path) && !view.has_fresh_index))
+      continue;
+    set(path, "filter=keymoat-read-only");
+    for (const std::string& writable : writable_shares_below(path, layout))
+      set(writable, "!filter");
+  }
   for (const std::string& path : covered) {
     if (hidden.contains(path)) rules.excludes += line_for(path) + "\n";
     set(path, hidden.contains(path) ? "filter=keymoat-hidden" : "filter=keymoat-read-only");
@@ -143,7 +161,7 @@ GitSetting add_rule_files(Layout& layout, const Survey& survey, const Repository
           {"core.excludesfile", prefix + "-excludes"},
           {"core.attributesfile", prefix + "-attributes"},
           {"filter.keymoat-hidden.clean", filter + " hidden %f"},
-          {"filter.keymoat-hidden.smudge", "cat"},
+          {"filter.keymoat-hidden.smudge", filter + " hidden-checkout %f"},
           {"filter.keymoat-hidden.required", "true"},
           {"filter.keymoat-read-only.clean",
            view.head.empty() ? "cat" : filter + " read-only %f " + shell_word(view.head)},
@@ -176,19 +194,31 @@ void add_git_front(Layout& layout, const Survey& survey) {
     return "  \"$git\" diff --quiet --no-ext-diff \"$@\" --" + paths +
            " 2>/dev/null\n  [ $? != 1 ] || return\n";
   };
+  const auto with = [&](const std::string& path) {
+    return " " + shell_word(":(top,literal)" + path_below(path, top));
+  };
+  const auto without = [&](const std::string& path) {
+    return " " + shell_word(":(top,literal,exclude)" + path_below(path, top));
+  };
   const PathSet hidden = layout.hidden();
   std::string covered;
   for (const std::string& path : layout.covered()) {
     const bool is_tracked =
         survey.tracked.contains(path) || !entries_below(path, survey.tracked).empty();
     if (is_within(path, layout.workspace()) && !contains(path + "/", "/.git/") &&
-        (!hidden.contains(path) || is_tracked))
-      covered += " " + shell_word(":(top,literal)" + path_below(path, top));
+        (!hidden.contains(path) || is_tracked || is_folder(path)))
+      covered += with(path);
   }
   std::string tests = covered.empty() ? "" : is_unchanged(covered);
+  for (const std::string& path : layout.read_only_shares()) {
+    if (!is_within(parent_path(path), top)) continue;
+    std::string paths = with(path);
+    for (const std::string& writable : writable_shares_below(path, layout))
+      paths += without(writable);
+    tests += is_unchanged(paths);
+  }
   if (top != layout.workspace() && !layout.is_writable(top))
-    tests += is_unchanged(
-        " :/ " + shell_word(":(top,literal,exclude)" + path_below(layout.workspace(), top)));
+    tests += is_unchanged(" :/" + without(layout.workspace()));
   if (tests.empty()) return;
   layout.add_file(std::string(own_programs_folder) + "/git",
                   "#!/bin/sh\ntop=" + shell_word(top) + "\nis_unaffected() {\n" + tests + "}\n" +

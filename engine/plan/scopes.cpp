@@ -137,7 +137,9 @@ WatchRequest watch_request(const Layout& layout, const SandboxRequest& request) 
   watch.hidden = layout.hidden();
   watch.secrets = layout.secrets();
   watch.read_only_shares = layout.read_only_shares();
+  watch.locked = layout.locked();
   for (const Mount& mount : layout.mounts()) {
+    if (mount.is_from_host() && mount.source == mount.target) watch.shares.insert(mount.source);
     if (is_within(mount.target, layout.home()))
       watch.placed_in_home.push_back(path_below(mount.target, layout.home()));
   }

@@ -182,10 +182,10 @@ Strings Repository::blobs(const Strings& ids) const {
   // Each answer is a line "ID TYPE SIZE", the content and a line break, or a line "ID missing".
   Strings contents;
   for (size_t at = 0, end = 0; (end = output.find('\n', at)) != std::string::npos;) {
-    const auto size =
-        parse_number(split(std::string_view(output).substr(at, end - at), ' ').back());
+    const std::string_view line = std::string_view(output).substr(at, end - at);
+    const auto size = parse_number(split(line, ' ').back());
     if (size && end + *size >= output.size()) break;
-    contents.push_back(output.substr(end + 1, size.value_or(0)));
+    contents.push_back(output.substr(end + 1, contains(line, " blob ") ? size.value_or(0) : 0));
     at = end + 1 + (size ? *size + 1 : 0);
   }
   contents.resize(ids.size());

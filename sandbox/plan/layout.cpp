@@ -496,6 +496,14 @@ PathSet Layout::hidden() const {
   return paths;
 }
 
+PathSet Layout::locked() const {
+  PathSet paths;
+  for (const Mount* mount : mounts_.all()) {
+    if (mount->is_locked) paths.insert(mount->source);
+  }
+  return paths;
+}
+
 void Layout::fill_cover(const FileCopy& file) {
   // In a kept home, it is at another path than on the host.
   for (const auto& moved : EntryRange(moved_covers_.equal_range(file.path))) {

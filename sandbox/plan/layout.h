@@ -87,6 +87,8 @@ class Layout {
 
   // The covered paths that look empty, or hold something else than on the host.
   PathSet hidden() const;
+  // Those that `close_off` has locked.
+  PathSet locked() const;
 
   // Whether the host's `path`, which has no links in it, is at the same place inside.
   bool shows(const std::string& path) const;

@@ -1,9 +1,7 @@
 // While a sandbox runs: covers again what the host saves anew, and covers new files with secrets.
 // A mount belongs to a file, not to its name, so the kernel drops it when the file is replaced.
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <poll.h>
-#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -14,6 +12,7 @@
 #include "base/folders.h"
 #include "base/stamp.h"
 #include "sandbox/os/tree.h"
+#include "sandbox/workspace/authorship.h"
 #include "sandbox/workspace/env_file.h"
 #include "sandbox/workspace/folder_events.h"
 #include "sandbox/workspace/folder_scan.h"
@@ -23,84 +22,13 @@
 namespace keymoat::inline sandbox {
 namespace {
 
-constexpr int64_t clock_slack = 20'000'000;
+// An editor that deletes a file to save it anew is done by then. In nanoseconds.
+constexpr int64_t longest_save = 1'000'000'000;
 constexpr Duration sweep_interval(500);
 
 bool has_ended(const Fd& init) {
   pollfd ended{init.get(), POLLIN, 0};
   return ::poll(&ended, 1, 0) == 1;
-}
-
-// Guesses whether a file that has just been written is the sandbox's work or the host's. The kernel
-// does not say who wrote it, but it does say whether the sandbox was writing at the time.
-class Authorship {
- public:
-  static constexpr Duration sample_interval{200};
-
-  // `began` is when the run did, on the files' clock.
-  Authorship(CoverClient& launcher, const std::string& workspace, int64_t began)
-      : launcher_(launcher), began_(began), sampled_(Clock::now()), sampled_on_files_clock_(began) {
-    struct statfs system {};
-    is_in_memory_ = ::statfs(workspace.c_str(), &system) == 0 && system.f_type == TMPFS_MAGIC;
-  }
-
-  // To be called at least once in each interval.
-  void sample_if_due() {
-    if (Clock::now() - sampled_ >= sample_interval) sample();
-  }
-
-  bool is_sandboxes(const std::string& path) {
-    constexpr int64_t dirty_page_life = 35'000'000'000;
-    sample();
-    const int64_t born = birth_time(path);
-    const int64_t last_dirtied = std::max(own_writes_[path], born < began_ ? born : 0);
-    const bool may_be_uncounted = file_time_now() - last_dirtied < dirty_page_life;
-    // A file keeps these times when it, or its folder, is moved.
-    const struct stat status = entry_status(path);
-    const int64_t written = status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
-    const bool is_own = was_writing_at(std::max(written, born)) ||
-                        (may_be_uncounted && sampled_ - last_any_ < sample_interval);
-    if (is_own) own_writes_[path] = file_time_now();
-    if (is_own && !was_writing_at(written)) writing_spans_[written] = written;
-    return is_own;
-  }
-
- private:
-  void sample() {
-    const WriteCounts before = std::exchange(counts_, launcher_.write_counts());
-    sampled_ = Clock::now();
-    // A file's times may be finer than that clock, and a write is counted just after it is stamped.
-    int64_t start = std::exchange(sampled_on_files_clock_, file_time_now()) - clock_slack;
-    if (is_in_memory_ ? before.any != counts_.any : before.to_disk != counts_.to_disk) {
-      if (const auto last = writing_spans_.lower_bound(start); last != writing_spans_.end()) {
-        start = last->second;
-        writing_spans_.erase(last);
-      }
-      writing_spans_[sampled_on_files_clock_ + clock_slack] = start;
-    }
-    if (before.any != counts_.any) last_any_ = sampled_;
-  }
-
-  bool was_writing_at(int64_t time) const {
-    const auto span = writing_spans_.lower_bound(time);
-    return span != writing_spans_.end() && span->second <= time;
-  }
-
-  CoverClient& launcher_;
-  int64_t began_;
-  bool is_in_memory_ = false;
-  WriteCounts counts_;
-  Clock::time_point sampled_;
-  int64_t sampled_on_files_clock_;
-  Clock::time_point last_any_;
-  // When the sandbox was dirtying pages: the start of each span, by its end.
-  std::map<int64_t, int64_t> writing_spans_;
-  std::map<std::string, int64_t> own_writes_;  // the time of the last, by path
-};
-
-// A folder is locked, since git would take the files of an empty one for deleted.
-LateCover hiding_cover_for(const struct stat& status) {
-  return S_ISDIR(status.st_mode) ? LateCover::locked_folder : LateCover::file;
 }
 
 class CoverKeeper {
@@ -111,14 +39,14 @@ class CoverKeeper {
       : request_(request),
         survey_(survey),
         hidden_(hidden),
+        watch_(watch),
         scratch_(scratch),
         launcher_(launcher) {
     for (const std::string& path : watch.read_only_shares)
       covers_[path] = {LateCover::read_only, {path, ""}};
     for (const std::string& path : watch.covered) {
-      const LateCover kind =
-          watch.hidden.contains(path) ? hiding_cover_for(entry_status(path)) : LateCover::read_only;
-      covers_[path] = {kind, {path, ""}};
+      covers_[path] = {watch.hidden.contains(path) ? hiding_cover_for(path) : LateCover::read_only,
+                       {path, ""}};
       covers_[path].stays_empty =
           (watch.secrets.contains(path) && !may_hold_secrets(file_name(path))) ||
           (!survey.whole_copies.contains(path) && !hidden.would_hide(path));
@@ -127,6 +55,9 @@ class CoverKeeper {
       const bool is_withheld =
           watch.secrets.contains(file.path) && survey.whole_copies.contains(file.path);
       if (watch.hidden.contains(file.path) && !is_withheld) covers_[file.path].content = file;
+      const std::string parent = parent_path(file.path);
+      if (const auto folder = innermost_around(parent, watch.hidden))
+        covers_[std::string(*folder)].files.push_back(file);
     }
     for (const PrivateCopy& copy : survey.reflogs) covers_.erase(copy.file.path);
     for (const auto& [file, name] : survey.configs) {
@@ -143,7 +74,7 @@ class CoverKeeper {
   // the survey, by their roots. Throws if a cover cannot be laid.
   Strings run(const std::map<std::string, const FolderScan*>& scans, const Fd& init) {
     for (auto& [path, cover] : covers_) {
-      events_.watch(parent_path(path));
+      watch_way_to(path);
       const struct stat status = entry_status(path);
       // keymoat's own files, such as the log, may be newer than the survey.
       const bool is_as_covered = change_time(status) < survey_.began ||
@@ -183,24 +114,40 @@ class CoverKeeper {
   struct Cover {
     LateCover kind;
     FileCopy content;
-    std::string stamp = {};  // of the host's file, when the content was last made from it
+    std::string stamp = {};  // of the file or git's entries that the content was made from
     ino_t inode = 0;
     int64_t laid = INT64_MAX;  // on a file that was born no later than this
     bool stays_empty = false;
+    std::vector<FileCopy> files = {};  // in a folder: git's versions
+    int64_t deleted = 0;               // when the host last deleted the path
+    bool is_given_up = false;          // since the sandbox has put its own file there
 
-    bool hides() const { return kind == LateCover::file || kind == LateCover::locked_folder; }
+    bool hides() const { return kind != LateCover::read_only && kind != LateCover::link; }
   };
+
+  LateCover hiding_cover_for(const std::string& path) const {
+    if (!S_ISDIR(entry_status(path).st_mode)) return LateCover::file;
+    return watch_.locked.contains(path) ? LateCover::locked_folder : LateCover::folder;
+  }
 
   // By its own cover, or by that of a folder above it which does not hold the workspace.
   bool is_hidden(const std::string& path) const {
     for (std::string place = path; !is_within(request_.workspace, place) && place != "/";
          place = parent_path(place)) {
       const auto cover = covers_.find(place);
-      if (cover == covers_.end()) continue;
+      if (cover == covers_.end() || cover->second.is_given_up) continue;
       const LateCover kind = cover->second.kind;
-      if (kind == LateCover::link || kind == hiding_cover_for(entry_status(place))) return true;
+      if (kind == LateCover::link || kind == hiding_cover_for(place)) return true;
     }
     return false;
+  }
+
+  // From the top down, so that no folder can be made unnoticed. The sandbox keeps the top of a
+  // share even if the host replaces it.
+  void watch_way_to(const std::string& path) {
+    const std::string folder = parent_path(path);
+    if (folder != "/" && innermost_around(parent_path(folder), watch_.shares)) watch_way_to(folder);
+    events_.watch(folder);
   }
 
   void take_in(const FolderScan& scan, int64_t since) {
@@ -227,18 +174,26 @@ class CoverKeeper {
       take_in(scan, earlier.began);
       latest_scans_[root] = std::move(scan);
     }
+    follow_indexes();
   }
 
   void handle(const FolderEvents::Event& event) {
-    if (const auto cover = covers_.find(event.path); cover != covers_.end())
-      renew(event.path, cover->second, event.is_whole);
+    const auto own = covers_.find(event.path);
+    if (event.is_deleted) {
+      if (own != covers_.end()) own->second.deleted = file_time_now();
+      return;
+    }
+    if (own != covers_.end()) renew(event.path, own->second, event.is_whole);
     for (auto& [path, cover] : entries_below(event.path, covers_)) {
-      events_.watch(parent_path(path));
+      watch_way_to(path);
       renew(path, cover, true);
     }
+    if (event.is_whole && indexes_.contains(event.path)) follow_indexes();
     if (!is_within_any(event.path, hidden_.roots()) || is_bulk_folder(event.path)) return;
     const bool is_candidate = hidden_.may_match_name(std::string(file_name(event.path)).c_str());
-    if (is_candidate && (event.is_whole || event.is_folder)) examine_new(event.path);
+    // A file that has just been made is still being written.
+    if (is_candidate && (event.is_whole || !S_ISREG(entry_status(event.path).st_mode)))
+      examine_new(event.path);
     if (event.is_folder && file_name(event.path) != ".git" && !is_hidden(event.path))
       take_in(scan_folder(event.path, no_names), 0);
   }
@@ -250,14 +205,15 @@ class CoverKeeper {
     // A new file may have been given the number of the one that it replaces.
     const bool is_new = status.st_ino != cover.inode || birth_time(path) > cover.laid;
     if (is_new) {
+      // Who has made a file can be told only once it is written.
+      if (!is_whole && S_ISREG(status.st_mode) && may_be_sandboxes(path, cover)) return;
       cover.inode = status.st_ino;
       cover.laid = birth_time(path);
-      // A folder may have taken a file's place, or a file a folder's. Some rules hide only one.
-      if (cover.hides() && (cover.stays_empty || hidden_.would_hide(path)))
-        cover.kind = hiding_cover_for(status);
-      lay(cover);
+      cover.is_given_up = may_be_sandboxes(path, cover) && is_sandboxes(path);
+      cover.deleted = 0;
+      if (!cover.is_given_up) cover_replacement(path, cover);
     }
-    if (!is_whole || cover.stays_empty || cover.kind != LateCover::file ||
+    if (!is_whole || cover.stays_empty || cover.is_given_up || cover.kind != LateCover::file ||
         std::exchange(cover.stamp, stamp_of(status)) == stamp_of(status))
       return;
     const std::optional<FileCopy> content = hidden_.stand_in_for(path);
@@ -266,25 +222,100 @@ class CoverKeeper {
     lay(cover);
   }
 
+  // Whether it is a new file with the name of a hidden one that the host deleted a while ago.
+  bool may_be_sandboxes(const std::string& path, const Cover& cover) const {
+    const bool is_another = cover.deleted && birth_time(path) > cover.deleted + longest_save;
+    return (is_another || cover.is_given_up) && cover.hides() && !cover.stays_empty &&
+           !listed(watch_.read_only_shares, path);
+  }
+
+  void cover_replacement(const std::string& path, Cover& cover) {
+    if (!cover.hides()) return lay(cover);
+    // A folder may have taken a file's place, or a file a folder's. Some rules hide only one.
+    const bool is_to_hide = cover.stays_empty || hidden_.would_hide(path);
+    if (is_to_hide) cover.kind = hiding_cover_for(path);
+    lay(cover);
+    if (listed(watch_.read_only_shares, path) && !is_hidden(path))
+      lay({LateCover::read_only, {path, ""}});
+    if (cover.kind == LateCover::folder) follow_indexes();
+    if (is_to_hide) cover_target_of(path);
+  }
+
+  // A hidden folder shows git's versions of the files that git tracks there. If one were missing,
+  // git would record its deletion.
+  void follow_indexes() {
+    RepositoryFinder repositories;
+    for (auto& [path, cover] : covers_) {
+      if (cover.kind != LateCover::folder || cover.is_given_up) continue;
+      const Repository* repository = hidden_.readable_repository(path, survey_, repositories);
+      if (!repository || is_hidden(repository->git_folder())) continue;
+      if (indexes_.insert(repository->git_folder() + "/index").second)
+        events_.watch(repository->git_folder());
+      std::string entries;
+      for (const IndexEntry& one : repository->index().below(path_below(path, repository->top())))
+        entries.append(one.path).append(one.object).append(std::to_string(one.mode + one.modified));
+      if (repository->has_faulty_index() || std::exchange(cover.stamp, entries) == entries)
+        continue;
+      std::vector<FileCopy> files = staged_versions(*repository, path);
+      for (FileCopy& file : files) {
+        if (hidden_.keys().replace(file.text)) file.text.clear();
+      }
+      if (std::exchange(cover.files, files) != files) lay(cover);
+    }
+  }
+
+  bool is_sandboxes(const std::string& path) {
+    return request_.writes_workspace && authorship_.is_sandboxes(path);
+  }
+
   void examine_new(const std::string& path) {
     if (contains(path, "/.git/") || is_hidden(path)) return;
-    std::optional<FileCopy> content = hidden_.with_fakes(path);
+    const bool is_link = S_ISLNK(entry_status(path).st_mode);
+    std::optional<FileCopy> content = is_link ? std::nullopt : hidden_.with_fakes(path);
     if (content) content = hidden_.stand_in_for(path);
     if (!content) {
       // What the sandbox has written it knows already, and it must be able to go on with it.
       if (!hidden_.would_hide(path)) return;
       // It is read first, so that whatever wrote this text has been counted by then.
-      const bool has_secret = hidden_.holds_something_to_hide(path);
-      const bool is_sandboxes = request_.writes_workspace && authorship_.is_sandboxes(path);
+      const bool has_secret = is_link || hidden_.holds_something_to_hide(path, path);
+      const bool is_own = is_sandboxes(path);
       if (!has_secret) return;
-      if (is_sandboxes) return leave_shown(path);
+      if (is_link) return is_own ? leave_target_shown(path) : cover_target_of(path);
+      if (is_own) return leave_shown(path);
       content = hidden_.stand_in_for(path).value_or(FileCopy{path, ""});
     }
+    add_cover(*content, false);
+  }
+
+  // What the hidden `link` leads to, if that is in the repository and has something to hide.
+  // The sandbox may have made the link, so no other file of the host's may be read for it.
+  std::optional<std::string> secret_target_of(const std::string& link) const {
+    const std::optional<std::string> target = real_path(link);
+    const bool is_secret = target && *target != link && is_within_any(*target, hidden_.roots()) &&
+                           !is_within(request_.workspace, *target) &&
+                           !contains(*target + "/", "/.git/") && !is_hidden(*target) &&
+                           hidden_.holds_something_to_hide(link, *target);
+    return is_secret ? target : std::nullopt;
+  }
+
+  void cover_target_of(const std::string& link) {
+    if (const std::optional<std::string> target = secret_target_of(link))
+      add_cover(hidden_.stand_in_for_target(link, *target), true);
+  }
+
+  void leave_target_shown(const std::string& link) {
+    if (secret_target_of(link)) leave_shown(link);
+  }
+
+  void add_cover(const FileCopy& content, bool stays_empty) {
+    const std::string& path = content.path;
     const struct stat status = entry_status(path);
-    if (!content || !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode))) return;
+    if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)) return;
     keep_from_git(path);
-    lay(covers_[path] = {hiding_cover_for(status), *content, stamp_of(status), status.st_ino,
-                         birth_time(path)});
+    watch_way_to(path);
+    lay(covers_[path] = {hiding_cover_for(path), content, stamp_of(status), status.st_ino,
+                         birth_time(path), stays_empty});
+    if (S_ISDIR(status.st_mode)) follow_indexes();
     added_.push_back(path);
   }
 
@@ -295,7 +326,7 @@ class CoverKeeper {
   }
 
   void lay(const Cover& cover) {
-    if (!launcher_.cover(cover.kind, cover.content))
+    if (!launcher_.cover({cover.kind, cover.content, cover.files}))
       throw Failure("the sandbox was ended, since " + cover.content.path + " could not be covered");
   }
 
@@ -303,9 +334,10 @@ class CoverKeeper {
     const RepositoryView* view = innermost_view(survey_, path);
     if (!view) return;
     const std::string line = IgnorePattern::line_for(path_below(path, view->top));
+    const std::string filter = " filter=keymoat-hidden\n";
     const std::string prefix = scratch_path_of(rules_prefix(survey_, *view));
     for (const auto& [suffix, text] :
-         {std::pair("-excludes", line), {"-attributes", line + " filter=keymoat-hidden"}}) {
+         {std::pair("-excludes", line), {"-attributes", line + filter + line + "/**" + filter}}) {
       const Fd file = open_beneath(scratch_, prefix + suffix, O_WRONLY | O_APPEND | O_NONBLOCK);
       (void)write_all(file.get(), "\n" + text + "\n");
     }
@@ -314,11 +346,13 @@ class CoverKeeper {
   const SurveyRequest& request_;
   const Survey& survey_;
   const HiddenFiles& hidden_;
+  const WatchRequest& watch_;
   const Fd& scratch_;
   CoverClient& launcher_;
   FolderEvents events_;
   std::map<std::string, Cover> covers_;
   std::map<std::string, FolderScan> latest_scans_;
+  PathSet indexes_;  // of the repositories that have hidden folders
   Strings added_;
   Strings left_shown_;
   Authorship authorship_{launcher_, request_.workspace, survey_.began};

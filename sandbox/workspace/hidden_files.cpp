@@ -26,9 +26,11 @@ Strings matches_of(const std::string& pattern, const std::string& folder) {
   return paths;
 }
 
-void add_staged_versions(const Repository& repository, const std::string& path, Survey& survey) {
+}  // namespace
+
+std::vector<FileCopy> staged_versions(const Repository& repository, const std::string& path) {
   const IndexEntry* own = repository.entry_for(path);
-  const size_t first = survey.stand_ins.size();
+  std::vector<FileCopy> files;
   Strings ids;
   for (const IndexEntry& entry :
        own && !is_folder(path) ? std::span(own, 1)
@@ -38,15 +40,13 @@ void add_staged_versions(const Repository& repository, const std::string& path, 
     // One in a locked folder may be there, and git would take its absence for a deletion.
     const bool may_exist = is_plain && (entry_status(file).st_mode || errno == EACCES);
     if (!may_exist || (entry.stage != 0 && entry.stage != 2)) continue;
-    survey.stand_ins.push_back({file, "", entry.mode == submodule_mode ? S_IFDIR : entry.mode});
-    survey.tracked.insert(file);
+    files.push_back({file, "", entry.mode == submodule_mode ? S_IFDIR | 0755 : entry.mode});
     ids.emplace_back(entry.object);
   }
   Strings contents = repository.blobs(ids);
-  for (size_t i = 0; i < ids.size(); ++i) survey.stand_ins[first + i].text = std::move(contents[i]);
+  for (size_t i = 0; i < ids.size(); ++i) files[i].text = std::move(contents[i]);
+  return files;
 }
-
-}  // namespace
 
 HiddenFiles::HiddenFiles(const SurveyRequest& request) : request_(request) {
   for (const std::string& line : request.hide) {
@@ -162,8 +162,8 @@ std::optional<FileCopy> HiddenFiles::with_fakes(const std::string& path) const {
   return keys_.empty() ? std::nullopt : read_with_fakes(path, keys_, workspace_owner());
 }
 
-bool HiddenFiles::holds_something_to_hide(const std::string& path) const {
-  const Reason reason = reason_to_hide(path);
+bool HiddenFiles::holds_something_to_hide(const std::string& name, const std::string& path) const {
+  const Reason reason = reason_to_hide(name);
   bool withholds = true;
   if (reason == Reason::env_file) env_view(path, &withholds);
   if (reason == Reason::none || !withholds) return false;
@@ -186,6 +186,21 @@ std::optional<FileCopy> HiddenFiles::stand_in_for(const std::string& path) const
 }
 
 // What is known of one file or folder, by its real path.
+const Repository* HiddenFiles::readable_repository(const std::string& path, const Survey& survey,
+                                                   RepositoryFinder& repositories) const {
+  Strings shown = request_.write;
+  shown.insert(shown.end(), {request_.workspace, survey.enclosing_top, survey.git_folder});
+  std::erase(shown, "");
+  const Repository* repository = repositories.around(path);
+  return repository && is_within_any(repository->common_folder(), shown) ? repository : nullptr;
+}
+
+FileCopy HiddenFiles::stand_in_for_target(const std::string& link,
+                                          const std::string& target) const {
+  const bool is_env_file = reason_to_hide(link) == Reason::env_file;
+  return (is_env_file ? env_view(target) : std::nullopt).value_or(FileCopy{target, ""});
+}
+
 struct HiddenFiles::Place {
   Strings names;  // through which it was found, and by which it is hidden
   Reason reason = Reason::none;
@@ -206,8 +221,14 @@ void HiddenFiles::add_to(Survey& survey, const std::vector<FileCopy>& copies,
   for (const std::string& path : request_.key_files) {
     if (const auto real = real_path(path)) places.try_emplace(*real);
   }
-  Strings readable = {request_.workspace, survey.enclosing_top, survey.git_folder};
-  std::erase(readable, "");
+  std::erase_if(survey.ways_out,
+                [&](const std::string& path) { return places.contains(path) && is_folder(path); });
+  // These are hidden, since `git commit .` would take the files of a locked one for deleted.
+  for (const std::string& path : survey.ways_out) {
+    const Repository* repository = readable_repository(path, survey, repositories);
+    if (is_folder(path) && repository && repository->tracks_anything_in(path))
+      places[path] = {{path}, Reason::pattern};
+  }
   Strings unexpected;
   Strings committed;
   PathSet folders;
@@ -216,10 +237,8 @@ void HiddenFiles::add_to(Survey& survey, const std::vector<FileCopy>& copies,
   }
   for (const auto& [path, place] : places) {
     if (innermost_around(parent_path(path), folders)) continue;
-    // git's versions are no secret only where the sandbox can read the repository.
-    const Repository* repository = repositories.around(path);
-    const bool is_readable = repository && is_within_any(repository->common_folder(), readable) &&
-                             !innermost_around(repository->git_folder(), folders);
+    const Repository* repository = readable_repository(path, survey, repositories);
+    const bool is_readable = repository && !innermost_around(repository->git_folder(), folders);
     add_place(path, place, is_readable ? repository : nullptr, survey, committed);
     if (place.with_fakes && place.reason == Reason::none && !is_key_file(path))
       unexpected.push_back(path);
@@ -252,8 +271,10 @@ void HiddenFiles::add_place(const std::string& path, const Place& place,
   if (is_staged && !holds_key) return;
   survey.hidden.insert(place.names.begin(), place.names.end());
   const size_t first = survey.stand_ins.size();
-  if (is_tracked) add_staged_versions(*repository, path, survey);
+  if (is_tracked)
+    std::ranges::move(staged_versions(*repository, path), std::back_inserter(survey.stand_ins));
   for (FileCopy& staged : std::span(survey.stand_ins).subspan(first)) {
+    survey.tracked.insert(staged.path);
     if (!keys_.replace(staged.text) && !(is_staged && holds_key)) continue;
     committed.push_back(staged.path);
     if (!place.with_fakes) staged.text.clear();

@@ -7,6 +7,9 @@
 
 namespace keymoat::inline sandbox {
 
+// git's versions of what it tracks at or below `path`, but for the files that the host has deleted.
+std::vector<FileCopy> staged_versions(const Repository& repository, const std::string& path);
+
 class HiddenFiles {
  public:
   explicit HiddenFiles(const SurveyRequest& request);
@@ -36,8 +39,13 @@ class HiddenFiles {
   // Whether `read` or `write` names it.
   bool is_shown(const std::string& path) const;
 
-  // These are for a file that is written during the run.
-  bool holds_something_to_hide(const std::string& path) const;
+  // The one around `path`, if the sandbox is shown it. Only then are git's versions no secret.
+  const Repository* readable_repository(const std::string& path, const Survey& survey,
+                                        RepositoryFinder& repositories) const;
+
+  // These are for a file that is written during the run. Its `name` is its path, or a link to it.
+  bool holds_something_to_hide(const std::string& name, const std::string& path) const;
+  FileCopy stand_in_for_target(const std::string& link, const std::string& target) const;
   std::optional<FileCopy> with_fakes(const std::string& path) const;
   // Nothing if it is to look empty, or stay as it looks.
   std::optional<FileCopy> stand_in_for(const std::string& path) const;

@@ -19,22 +19,42 @@ Fd open_of_process(const Fd& proc, const std::string& name, int flags) {
   return Fd(::openat(proc.get(), name.c_str(), flags | O_CLOEXEC));
 }
 
+// Makes the folders above it too. No link is followed, since a sandbox may have chosen the paths.
+bool make_entry(const Fd& top, const std::string& path, const FileCopy& content) {
+  const std::vector<std::string_view> names = split(path, '/');
+  Fd folder = duplicate(top.get());
+  for (size_t i = 0; folder && i + 1 < names.size(); ++i) {
+    ::mkdirat(folder.get(), std::string(names[i]).c_str(), 0555);
+    folder = open_beneath(folder, std::string(names[i]), O_PATH | O_DIRECTORY);
+  }
+  const std::string name(names.back());
+  if (S_ISDIR(content.mode)) return ::mkdirat(folder.get(), name.c_str(), content.mode & 0555) == 0;
+  if (S_ISLNK(content.mode))
+    return ::symlinkat(content.text.c_str(), folder.get(), name.c_str()) == 0;
+  const Fd file =
+      open_beneath(folder, name, O_WRONLY | O_CREAT, content.mode & S_IXUSR ? 0555 : 0444);
+  return file && write_all(file.get(), content.text);
+}
+
+mode_t mode_of(const msg::Cover& cover) {
+  return cover.kind == LateCover::link            ? S_IFLNK
+         : cover.kind == LateCover::folder        ? S_IFDIR | 0555
+         : cover.kind == LateCover::locked_folder ? S_IFDIR
+                                                  : S_IFREG | (cover.content.mode & S_IXUSR);
+}
+
 // In a mount namespace of its own, since a part of a mount can be cloned only while it is attached.
-Fd make_cover(LateCover kind, const Fd& text, mode_t mode) {
+Fd make_cover(const msg::Cover& cover) {
   check(::unshare(CLONE_NEWNS), "make room for a cover");
   check(::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr), "make room for a cover");
   const Fd space = new_file_system("tmpfs", {{"mode", "755"}}, 0);
   attach(space, open_without_links("/dev"), "a cover");
   ::umask(0);
-  if (kind == LateCover::link) {
-    check(::symlinkat(must(read_all(text.get(), 4 * kib)).c_str(), space.get(), "cover"),
-          "make a cover");
-  } else if (kind == LateCover::file) {
-    const Fd file = open_beneath(space, "cover", O_WRONLY | O_CREAT, mode & S_IXUSR ? 0555 : 0444);
-    if (!copy_content(text, file)) check(-1, "make a cover");
-  } else {
-    check(::mkdirat(space.get(), "cover", 0), "make a cover");
-  }
+  if (!make_entry(space, "cover", {"", cover.content.text, mode_of(cover)}))
+    check(-1, "make a cover");
+  // One that cannot be made, as in a cover that is no folder, only leaves more hidden.
+  for (const FileCopy& file : cover.files)
+    make_entry(space, "cover/" + path_below(file.path, cover.content.path), file);
   return clone_tree(open_beneath(space, "cover", O_PATH | O_NOFOLLOW), late_cover_flags, "a cover");
 }
 
@@ -44,9 +64,9 @@ struct MountView {
   Fd root = {};  // if it is not the namespace's
 };
 
-void cover_in(const MountView& view, const msg::Cover& request, const Fd& text) {
-  const auto& [kind, path, mode] = request;
-  Fd cover = kind == LateCover::read_only ? Fd() : make_cover(kind, text, mode);
+void cover_in(const MountView& view, const msg::Cover& request) {
+  const std::string& path = request.content.path;
+  Fd cover = request.kind == LateCover::read_only ? Fd() : make_cover(request);
   check(::setns(view.mount_namespace.get(), CLONE_NEWNS), "enter the sandbox");
   const Fd root = view.root ? duplicate(view.root.get()) : open_without_links("/");
   Fd place = open_below(root, guest_root + path, O_PATH | O_NOFOLLOW);
@@ -63,8 +83,8 @@ void cover_in(const MountView& view, const msg::Cover& request, const Fd& text) 
 
 }  // namespace
 
-bool CoverClient::cover(LateCover kind, const FileCopy& file) {
-  tell(launcher_, msg::Cover{kind, file.path, file.mode}, attached(file_in_memory(file.text)));
+bool CoverClient::cover(const msg::Cover& request) {
+  tell(launcher_, request);
   // Without its launcher, the sandbox has ended.
   return unpack<bool>(launcher_.receive()).value_or(true);
 }
@@ -84,12 +104,11 @@ CoverServer::CoverServer(Fd guard, pid_t init, const WriteCounter& writes)
 bool CoverServer::answer_next(const Fd& proc) {
   const std::optional<Envelope> request = guard_.receive();
   if (const auto cover = unpack<msg::Cover>(request))
-    return tell(guard_, cover_everywhere(*cover, request->fds.at(0), proc));
+    return tell(guard_, cover_everywhere(*cover, proc));
   return holds<msg::ReadWriteCounts>(request) && tell(guard_, writes_.read(proc));
 }
 
-bool CoverServer::cover_everywhere(const msg::Cover& request, const Fd& text,
-                                   const Fd& proc) const {
+bool CoverServer::cover_everywhere(const msg::Cover& request, const Fd& proc) const {
   std::vector<MountView> views;
   views.push_back({duplicate(mount_namespace_.get())});
   for (const std::string& pid : processes_in(proc)) {
@@ -108,7 +127,7 @@ bool CoverServer::cover_everywhere(const msg::Cover& request, const Fd& text,
     try {
       if (!Users::for_this_process().shifted)
         check(::setns(user_namespace_.get(), CLONE_NEWUSER), "enter the sandbox");
-      cover_in(view, request, text);
+      cover_in(view, request);
     } catch (const std::exception&) {
       ::_exit(1);
     }

@@ -1,5 +1,5 @@
 // Hides files in a sandbox that is already running, by mounting covers over them. The guard knows
-// what to hide, but only the launcher may mount there. A cover's text passes the launcher unread.
+// what to hide, but only the launcher may mount there.
 #pragma once
 
 #include "sandbox/os/host_files.h"
@@ -8,17 +8,17 @@
 
 namespace keymoat::inline sandbox {
 
-enum class LateCover : uint8_t { file, link, locked_folder, read_only };
-BOOST_DESCRIBE_ENUM(LateCover, file, link, locked_folder, read_only)
+enum class LateCover : uint8_t { file, link, folder, locked_folder, read_only };
+BOOST_DESCRIBE_ENUM(LateCover, file, link, folder, locked_folder, read_only)
 
 namespace msg {
 struct ReadWriteCounts {};
-struct Cover {  // with its text in a file; answered by a bool
+struct Cover {  // answered by a bool
   LateCover kind;
-  std::string path;
-  uint32_t mode;
+  FileCopy content;
+  std::vector<FileCopy> files;  // what a folder holds
 };
-BOOST_DESCRIBE_STRUCT(Cover, (), (kind, path, mode))
+BOOST_DESCRIBE_STRUCT(Cover, (), (kind, content, files))
 }  // namespace msg
 
 // The guard's side.
@@ -27,7 +27,7 @@ class CoverClient {
   explicit CoverClient(Fd launcher) : launcher_(std::move(launcher)) {}
 
   // False if the place is there inside, and could not be covered.
-  bool cover(LateCover kind, const FileCopy& file);
+  bool cover(const msg::Cover& request);
 
   WriteCounts write_counts();
 
@@ -46,7 +46,7 @@ class CoverServer {
   bool answer_next(const Fd& proc);
 
  private:
-  bool cover_everywhere(const msg::Cover& request, const Fd& text, const Fd& proc) const;
+  bool cover_everywhere(const msg::Cover& request, const Fd& proc) const;
 
   Channel guard_;
   const WriteCounter& writes_;

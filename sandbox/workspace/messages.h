@@ -90,7 +90,7 @@ struct Survey {
 
   Strings read_only;
   PathSet hidden;
-  PathSet ways_out;                 // in the workspace and its repository; see `WaysOut`
+  PathSet ways_out;                 // wherever git may commit; see `WaysOut`
   std::vector<FileCopy> stand_ins;  // what is shown of hidden files; the others look empty
   PathSet whole_copies;  // the stand-ins that have all of the file's text, but for its keys
   PathSet tracked;       // the hidden files that git tracks
@@ -137,10 +137,12 @@ struct WatchRequest {
   PathSet hidden;            // those of them that it cannot read
   PathSet secrets;           // see `Layout::secrets`
   Strings read_only_shares;  // see `Layout::read_only_shares`
+  PathSet locked;            // see `Layout::locked`
+  PathSet shares;            // the host's paths that are shown with all that is in them
 };
 BOOST_DESCRIBE_STRUCT(WatchRequest, (),
-                      (keeps_home_files, placed_in_home, covered, hidden, secrets,
-                       read_only_shares))
+                      (keeps_home_files, placed_in_home, covered, hidden, secrets, read_only_shares,
+                       locked, shares))
 
 struct Report {
   Findings findings;
@@ -154,6 +156,8 @@ std::string list_some(const Strings& names, size_t max_shown = 50);
 
 // Null if `path` is in none.
 const RepositoryView* innermost_view(const Survey& survey, const std::string& path);
+// Whether the workspace's repository may have many files that the sandbox cannot write.
+bool may_have_read_only_files(const SurveyRequest& request, const Survey& survey);
 // Inside: how the names of the files with that repository's rules begin.
 std::string rules_prefix(const Survey& survey, const RepositoryView& view);
 

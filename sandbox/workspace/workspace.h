@@ -50,7 +50,7 @@ class Workspace {
   bool are_sockets_closed() const;
   bool leads_out(const std::string& path) const;
   PathSet ways_out_among(Strings candidates, const std::string& root);
-  void find_ways_out_of_repository();
+  void find_ways_out_of_repositories();
   PathSet search_place(const std::string& root, bool is_writable);
   PathSet search_system(const SharedPlaces& places);
   Findings describe_ways_out(PathSet paths) const;
@@ -62,7 +62,7 @@ class Workspace {
   void carry_back_config(const PrivateCopy& copy, const Fd& scratch);
   static void carry_back_reflog(const PrivateCopy& copy, const Fd& scratch);
   void save_set_aside(const PrivateCopy& copy, const Fd& scratch);
-  void report_stale_files();
+  void report_stale_files(const WatchRequest& watch);
   void clear_own_changes_from_overlay() const;
   void keep_home(const WatchRequest& watch, const Fd& scratch, Report& report);
 

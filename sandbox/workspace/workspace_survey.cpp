@@ -60,7 +60,7 @@ const Survey& Workspace::survey(const std::function<KeyReplacer()>& receive_keys
   if (request_.toolchains) survey_.programs = find_linked_programs(scope_.roots);
   GitSurvey git(request_, user, scope_.roots, survey_);
   if (!request_.workspace.empty()) survey_git(git, triggers);
-  find_ways_out_of_repository();
+  find_ways_out_of_repositories();
   if (request_.has_keys) hidden_.use_keys(receive_keys());
   hidden_.add_to(survey_, find_key_copies(), repositories_);
   if (!request_.workspace.empty()) add_views(git);
@@ -75,7 +75,7 @@ const Survey& Workspace::survey(const std::function<KeyReplacer()>& receive_keys
   put_fakes_in_copies();
   if (!request_.has_guest) plan_index_updates(triggers, owner_change.valid());
   if (owner_change.valid()) owner_change.get();
-  if (own_ && request_.writes_workspace && !survey_.enclosing_top.empty()) {
+  if (own_ && request_.writes_workspace && may_have_read_only_files(request_, survey_)) {
     index_stamp_ = stamp_of(own_->git_folder() + "/index");
     own_->index();  // read now, to be compared at the end
   }

@@ -58,9 +58,10 @@ PathSet Workspace::ways_out_among(Strings candidates, const std::string& root) {
   return {candidates.begin(), candidates.end()};
 }
 
-void Workspace::find_ways_out_of_repository() {
+void Workspace::find_ways_out_of_repositories() {
   std::map<std::string, const FolderScan*> scans = hiding_scans_;
   if (const std::string& git = survey_.git_folder; !git.empty()) scans[git] = &scan_of(git);
+  for (const GuardedFolder& folder : folders_) scans.try_emplace(folder.root(), &folder.scan());
   for (const auto& [root, scan] : scans)
     survey_.ways_out.merge(ways_out_among(special_files_in(*scan), root));
 }
@@ -93,7 +94,8 @@ Findings Workspace::describe_ways_out(PathSet paths) const {
   const std::optional<std::string> home = real_path(request_.kept_home);
   Strings folders, in_home;
   for (const std::string& path : paths) {
-    const mode_t mode = innermost_around(path, survey_.hidden) ? 0 : entry_status(path).st_mode;
+    const mode_t mode =
+        innermost_around(parent_path(path), survey_.hidden) ? 0 : entry_status(path).st_mode;
     if (S_ISDIR(mode)) folders.push_back(path);
     if (S_ISFIFO(mode) && home && is_within(path, *home)) in_home.push_back(path);
   }

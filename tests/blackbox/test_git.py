@@ -263,6 +263,46 @@ def test_the_read_only_rest_is_never_recorded_as_reverted(world, monorepo):
     assert on_host(world, "git show other:lib/b") == "22"
 
 
+def make_branches_beside_read_only_paths(world):
+    """`fixed` changes what is read-only, and `free` only what is writable."""
+    make_repository(world, "mkdir -p conf/out; echo 1 | tee Makefile conf/a conf/out/a top")
+    for branch, paths in ("fixed", "Makefile conf/a"), ("free", "top conf/out/a conf/out/b"):
+        on_host(world, f"git switch -qc {branch} main; echo 2 | tee {paths}; git add -A")
+        on_host(world, "git commit -qm 2; git switch -q main")
+    world.sandbox["write"] = [str(world.workspace / "conf/out")]
+
+
+@both_users
+@pytest.mark.parametrize("path, file", [("Makefile", "Makefile"), ("conf", "conf/a")])
+def test_a_read_only_path_is_never_recorded_as_reverted(world, path, file):
+    make_branches_beside_read_only_paths(world)
+    world.sandbox["read"] = [str(world.workspace / path)]
+    assert "read-only in this sandbox; nothing was done" in world.run("git switch fixed").stderr
+    free = "set -e; git switch -q free; cat conf/out/*; git status -s; git switch -q main"
+    assert world.output(free).split() == ["2", "2"]
+    result = world.run("/usr/bin/git switch fixed; echo 3 > top; git commit -am 3")
+    assert result.returncode != 0 and f"brings them up to date: {file}" in result.stderr
+    assert on_host(world, f"git show fixed:{file}") == "2"
+
+
+def test_no_switch_adds_a_file_to_a_hidden_folder(world):
+    make_repository(world, "mkdir secrets; echo secrets > .gitignore; touch secrets/a")
+    on_host(world, "git branch free; git switch -qc more; touch secrets/b; git add -f secrets/b")
+    on_host(world, "git commit -qm 2; git switch -q main")
+    world.sandbox["hide"] = ["secrets/"]
+    assert world.what_works(["git switch more", "git switch free"]) == ["git switch free"]
+
+
+def test_git_loses_no_hidden_file_of_a_repository_in_a_writable_folder(world):
+    library = world.write(world.folder / "lib/secrets/a", "old").parent.parent
+    make_repository(world)
+    on_host(world, "git init -q; git add -A; git commit -qm 1", cwd=library)
+    world.write(library / "secrets/a", "hunter2")
+    world.sandbox.update(write=[str(library)], hide=[f"{library}/secrets"])
+    script = f"cd {library}; touch b; git add -A; git commit -qm 2; cat secrets/a; git ls-files"
+    assert world.output(script).split() == ["oldb", "secrets/a"]
+
+
 def test_a_repository_that_the_workspace_is_no_part_of_stays_unseen(world):
     make_repository(world, "echo scratch > .gitignore; mkdir scratch")
     assert fails(world, "cat ../wire.py", cwd=world.workspace / "scratch")

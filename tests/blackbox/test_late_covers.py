@@ -111,6 +111,11 @@ FORMS = {
     "folder": "mkdir {1}; echo {0} > {1}/a",
 }
 
+COMMIT_WORK = "; ".join(
+    f"echo {number} > wire.py; {command}; git show --name-status --format="
+    for number, command in enumerate([f"{COMMIT} -m a .", f"git add -A; {COMMIT} -am b"])
+)
+
 
 def replace(path, make):
     """A script that puts what `make` creates as `../new` in the place of `path`."""
@@ -145,8 +150,48 @@ def test_git_loses_no_file_of_a_folder_that_is_covered_during_a_run(world, befor
         on_host(world, FORMS[before].format("old", "secrets") + f"; git add -A; {COMMIT} -m old")
     change = "rm -rf secrets; " + FORMS["folder"].format("new", "../new") + "; mv ../new secrets"
     change += f"; git add -A; {COMMIT} -m new"
-    then = f"echo b > wire.py; git add -A; {COMMIT} -am b; git show --name-status --format="
-    assert after_the_guard(world, change, "true", then).stdout.split() == ["M", "wire.py"]
+    ready = "grep -q new secrets/a && test ! -w secrets"
+    result = after_the_host(world, change, ready, COMMIT_WORK)
+    assert result.stdout.split() == ["M", "wire.py"] * 2
+
+
+@kinds("namespace", "namespace-root", "gvisor")
+def test_a_hidden_folder_shows_what_git_comes_to_track_in_it(world):
+    make_repository(world, "mkdir secrets; echo old > secrets/a; echo old > secrets/gone")
+    world.sandbox["hide"] = ["secrets/"]
+    change = "cd secrets; mkdir deep; printf '\\377\\0new' > deep/b; ln -s a link; rm gone; "
+    change += f"git add .; {COMMIT} -m new; echo hunter2 | tee a deep/b untracked"
+    then = f"find secrets ! -type d | sort; cat secrets/link; wc -c < secrets/deep/b; {COMMIT_WORK}"
+    seen = after_the_host(world, change, "test -e secrets/deep/b", then).stdout.split()
+    assert seen[:5] == ["secrets/a", "secrets/deep/b", "secrets/link", "old", "5"]
+    assert seen[5:] == ["M", "wire.py"] * 2
+
+
+@pytest.mark.parametrize("branch", ["more", "free"])
+def test_no_switch_adds_a_file_to_a_folder_that_is_hidden_during_a_run(world, branch):
+    make_repository(world)
+    script = "git branch free; git switch -qc more; " + FORMS["folder"].format("a", "secrets")
+    on_host(world, f"{script}; git add -A; {COMMIT} -m 2; git switch -q main")
+    world.sandbox["hide"] = ["secrets/"]
+    then = f"git switch -q {branch}; git branch --show-current; {COMMIT} -am 3 >&2"
+    result = after_the_guard(world, "mkdir secrets; echo b > secrets/b", "true", then)
+    assert result.stdout.strip() == ("main" if branch == "more" else "free")
+    assert on_host(world, "git show more:secrets/a") == "a"
+
+
+def test_a_hidden_folder_shows_no_object_of_git_but_a_file(world):
+    make_repository(world, "mkdir secrets; echo old | tee secrets/a secrets/b")
+    world.sandbox["hide"] = ["secrets/"]
+    stage = "git update-index --cacheinfo 100644,$(git rev-parse HEAD),secrets/a"
+    wait = "for n in $(seq 200); do test -s secrets/a || break; sleep 0.05; done"
+    assert world.output(f"{stage}; {wait}; cat secrets/a secrets/b") == "old"
+
+
+def test_a_folder_that_is_hidden_during_a_run_stops_no_build(world):
+    world.sandbox["hide"] = ["secrets/"]
+    change = FORMS["folder"].format("hunter2", "secrets")
+    result = after_the_guard(world, change, "true", "tar -cf /tmp/a . && tar -tf /tmp/a | sort")
+    assert result.stdout.split() == ["./", "./later.json", "./secrets/", "./wire.py"]
 
 
 @pytest.mark.parametrize("change", ["new file", "new folder"])
@@ -176,3 +221,43 @@ def test_a_read_only_file_that_gets_a_key_shows_its_fake(world):
     change = f"sed -i s/old/{world.key}/ config.json"
     result = after_the_guard(world, change, "true", "sed s/$API_KEY/fake/ config.json")
     assert result.stdout == "fake\n"
+
+
+@pytest.mark.parametrize("pause", [0, 0.3])
+def test_covers_outside_the_workspace_outlast_the_folders_above_them(world, pause):
+    make = f"mkdir a; sleep {pause}; mkdir -p a/b/c; cd a/b/c; echo hunter2 | tee token fixed open"
+    on_host(world, f"mkdir ../shared; cd ../shared; {make}")
+    folder = world.folder / "shared/a/b/c"
+    world.sandbox.update(write=["shared"], read=[f"{folder}/fixed"], hide=[f"{folder}/token"])
+    then = f"cd {folder}; grep -l hunter2 *; for name in *; do test -w $name && echo $name; done"
+    result = after_the_guard(world, f"(cd ../shared; rm -r a; {make})", "true", then)
+    assert result.stdout.split() == ["fixed", "open", "open"]
+
+
+@pytest.mark.parametrize("before", ["", "echo SECRET=old > .env"])
+def test_a_link_that_the_host_makes_hides_what_it_leads_to(world, before):
+    on_host(world, before)
+    change = "mkdir cfg; echo SECRET=hunter2 | tee cfg/dev cfg/other; ln -sf cfg/dev .env; "
+    change += "sleep 0.5; sed -i '' cfg/dev"
+    result = after_the_guard(world, change, "true", "cat .env cfg/dev cfg/other")
+    assert result.stdout.split() == ["SECRET=", "SECRET=", "SECRET=hunter2"]
+
+
+def test_a_link_that_the_sandbox_makes_hides_nothing_and_shows_nothing(world):
+    private = world.write(world.home / "private", "NAME_OF_MINE=hunter2\n")
+    script = f"echo SECRET=mine > dev; ln -s dev .env; touch {private}; sleep 1; "
+    script += f"ln -s {private} .env.local; sleep 1; cat .env .env.local; echo A=1 >> .env"
+    assert world.output(script) == "SECRET=mine"
+
+
+@pytest.mark.parametrize("author", ["sandbox", "host"])
+def test_a_name_that_the_host_has_deleted_is_free_for_the_sandbox(world, author):
+    world.write("k.pem", "old")
+    world.sandbox["hide"] = ["*.pem"]
+    make = "echo new > k.pem"
+    if author == "host":
+        result = after_the_guard(world, f"rm k.pem; sleep 2; {make}", "true", "cat k.pem")
+    else:
+        then = f"sleep 2; {make}; sleep 1; cat k.pem; {make}"
+        result = after_the_guard(world, "rm k.pem", "true", then)
+    assert (result.returncode, result.stdout) == (0, "new\n" if author == "sandbox" else "")

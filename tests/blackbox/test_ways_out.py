@@ -314,15 +314,16 @@ def test_a_folder_that_cannot_be_listed_is_closed_and_git_loses_none_of_it(world
     world.sandbox["write"] = [] if place == "work" else [place]
     on_host(world, f"cd {folder.parent}; git init -q; echo a > top; git add -A; {COMMIT} -m a")
     world.write(folder / ".env", "TOKEN=private-value-of-mine\n")
+    world.write(folder / "file", "private")
     host = host_pipe(world, folder / "pipe")
     make_unlistable(folder)
     world.sandbox["hide"] = [str(world.write(folder / "a.pem", "private"))]
-    attempts = [f"grep private {folder}/.env", f"grep text {folder}/file"]
+    attempts = [f"grep private {folder}/.env", f"grep private {folder}/file"]
     assert world.what_works([*attempts, f"echo order > {folder}/pipe"]) == []
     assert host.read() is None
-    edit = f"cd {folder.parent}; echo b > top; git add -A; {COMMIT} -am b"
-    result = world.run(f"{edit}; git show --name-status --format=")
-    assert result.stdout.split() == ["M", "top"] and result.stderr.count("are closed") == 1
+    edit = f"cd {folder.parent}; echo b > top; git add -A; {COMMIT} -m b ."
+    result = world.run(f"{edit}; git show --name-status --format=; cat app/file")
+    assert result.stdout.split() == ["M", "top", "text"] and result.stderr.count("are closed") == 1
     world.sandbox["read"] = [str(folder)]
     assert world.what_works([*attempts, f"grep private {folder}/a.pem"]) == attempts
 
@@ -334,15 +335,15 @@ def test_a_closed_folder_that_the_host_replaces_is_closed_again(world, place):
     folder = world.write(world.folder / place / "app/file", "text").parent
     world.sandbox["write"] = [] if place == "work" else [place]
     on_host(world, f"cd {folder.parent}; git init -q; echo a > top; git add -A; {COMMIT} -m a")
-    replacement = world.write("../new/file", "text").parent
+    replacement = world.write("../new/file", "private").parent
     for one in folder, replacement:
         make_unlistable(one)
-    covered = "for n in $(seq 400); do test -e app/file || break; sleep 0.05; done"
+    covered = "for n in $(seq 400); do grep -q private app/file || break; sleep 0.05; done"
     edit = f"echo b > top; {COMMIT} -am b; git show --name-status --format=; cat app/file"
     process = world.started(f"cd {folder.parent}; echo ready; read go; {covered}; {edit}")
     folder.rename(world.folder / "old")
     replacement.rename(folder)
-    assert world.finish(process, "go\n").stdout.split() == ["M", "top"]
+    assert world.finish(process, "go\n").stdout.split() == ["M", "top", "text"]
 
 
 @needs_other_owners
