@@ -61,11 +61,18 @@ examine() (
       set -- FETCH_HEAD ;;
     "rebase  " | "merge  ") set -- '@{upstream}' ;;
   esac
+  if [ "$command" = checkout ] && [ $# -gt 1 ] && [ "${1#-}" = "$1" ] && [ -e "$2" ]; then exit 0; fi
+  names_branch=
   for word; do
-    case $word in -?*) continue ;; esac
+    if [ "$names_branch" ]; then names_branch=; continue; fi
+    case $command:$word in
+      *:--*) continue ;;
+      checkout:-*[bB] | switch:-*[cC]) names_branch=yes; continue ;;
+      *:-?*) continue ;;
+    esac
     commit=$(commit_for "$word" 2>/dev/null) && [ -n "$commit" ] || continue
     case $command in
-      merge | pull) check "HEAD...$commit" ;;
+      merge | pull) is_unaffected HEAD "$commit" || check "HEAD...$commit" ;;
       cherry-pick | revert) check "$commit^!" ;;
       reset | stash) check "$commit" ;;
       *) check HEAD "$commit" ;;
@@ -81,6 +88,8 @@ exec "$git" "$@"
 // recording the old content as a change.
 constexpr const char* git_filter_script = R"sh(mode=$1 path=$2 start=$3
 refuse() { echo "keymoat: $path $1" >&2; exit 1; }
+# An export, such as `git archive`, does not lock the index.
+is_checkout() { [ -e "$(git rev-parse --git-path index.lock)" ]; }
 if [ -w "./$path" ]; then exec cat; fi
 case $mode in
   hidden)
@@ -94,23 +103,18 @@ case $mode in
       refuse "is read-only in this sandbox and still as in $start; git cannot record that"
     fi ;;
   checkout)
-    [ -e "./$path" ] || refuse "cannot be made, since its folder is read-only in this sandbox" ;;
+    [ -e "./$path" ] || ! is_checkout ||
+      refuse "cannot be made, since its folder is read-only in this sandbox" ;;
   hidden-checkout)
     place=./$path
     until [ -e "$place" ]; do place=${place%/*}; done
-    [ "$place" = "./$path" ] || [ -w "$place" ] ||
+    [ "$place" = "./$path" ] || [ -w "$place" ] || ! is_checkout ||
       refuse "cannot be made, since its folder is hidden in this sandbox" ;;
 esac
 exec cat
 )sh";
 
 std::string git_file(const std::string& name) { return std::string(git_files_folder) + "/" + name; }
-
-Strings writable_shares_below(const std::string& folder, const Layout& layout) {
-  const PathSet writable = layout.shared_places().writable;
-  const auto below = entries_below(folder, writable);
-  return {below.begin(), below.end()};
-}
 
 struct CoverRules {
   std::string excludes;
@@ -132,13 +136,6 @@ CoverRules rules_for(const RepositoryView& view, const Layout& layout, const Str
   if (view.has_fresh_index && !layout.is_writable(view.top)) {
     rules.attributes = "* filter=keymoat-read-only\n";
     set(layout.workspace(), "!filter");
-  }
-  for (const std::string& path : layout.read_only_shares()) {
-    if (!is_within(parent_path(path), view.top) || (is_folder(path) && !view.has_fresh_index))
-      continue;
-    set(path, "filter=keymoat-read-only");
-    for (const std::string& writable : writable_shares_below(path, layout))
-      set(writable, "!filter");
   }
   for (const std::string& path : covered) {
     if (hidden.contains(path)) rules.excludes += line_for(path) + "\n";
@@ -191,7 +188,7 @@ void add_git_front(Layout& layout, const Survey& survey) {
   if (survey.repositories.empty() || survey.repositories.front().head.empty()) return;
   const std::string& top = survey.repositories.front().top;
   const auto is_unchanged = [](const std::string& paths) {
-    return "  \"$git\" diff --quiet --no-ext-diff \"$@\" --" + paths +
+    return "  \"$git\" diff --quiet --no-ext-diff --ignore-submodules \"$@\" --" + paths +
            " 2>/dev/null\n  [ $? != 1 ] || return\n";
   };
   const auto with = [&](const std::string& path) {
@@ -210,11 +207,11 @@ void add_git_front(Layout& layout, const Survey& survey) {
       covered += with(path);
   }
   std::string tests = covered.empty() ? "" : is_unchanged(covered);
+  const PathSet writable = layout.shared_places().writable;
   for (const std::string& path : layout.read_only_shares()) {
     if (!is_within(parent_path(path), top)) continue;
     std::string paths = with(path);
-    for (const std::string& writable : writable_shares_below(path, layout))
-      paths += without(writable);
+    for (const std::string& below : entries_below(path, writable)) paths += without(below);
     tests += is_unchanged(paths);
   }
   if (top != layout.workspace() && !layout.is_writable(top))

@@ -22,8 +22,6 @@
 namespace keymoat::inline sandbox {
 namespace {
 
-// An editor that deletes a file to save it anew is done by then. In nanoseconds.
-constexpr int64_t longest_save = 1'000'000'000;
 constexpr Duration sweep_interval(500);
 
 bool has_ended(const Fd& init) {
@@ -119,10 +117,6 @@ class CoverKeeper {
     int64_t laid = INT64_MAX;  // on a file that was born no later than this
     bool stays_empty = false;
     std::vector<FileCopy> files = {};  // in a folder: git's versions
-    int64_t deleted = 0;               // when the host last deleted the path
-    bool is_given_up = false;          // since the sandbox has put its own file there
-
-    bool hides() const { return kind != LateCover::read_only && kind != LateCover::link; }
   };
 
   LateCover hiding_cover_for(const std::string& path) const {
@@ -135,7 +129,7 @@ class CoverKeeper {
     for (std::string place = path; !is_within(request_.workspace, place) && place != "/";
          place = parent_path(place)) {
       const auto cover = covers_.find(place);
-      if (cover == covers_.end() || cover->second.is_given_up) continue;
+      if (cover == covers_.end()) continue;
       const LateCover kind = cover->second.kind;
       if (kind == LateCover::link || kind == hiding_cover_for(place)) return true;
     }
@@ -178,12 +172,8 @@ class CoverKeeper {
   }
 
   void handle(const FolderEvents::Event& event) {
-    const auto own = covers_.find(event.path);
-    if (event.is_deleted) {
-      if (own != covers_.end()) own->second.deleted = file_time_now();
-      return;
-    }
-    if (own != covers_.end()) renew(event.path, own->second, event.is_whole);
+    if (const auto cover = covers_.find(event.path); cover != covers_.end())
+      renew(event.path, cover->second, event.is_whole);
     for (auto& [path, cover] : entries_below(event.path, covers_)) {
       watch_way_to(path);
       renew(path, cover, true);
@@ -205,15 +195,11 @@ class CoverKeeper {
     // A new file may have been given the number of the one that it replaces.
     const bool is_new = status.st_ino != cover.inode || birth_time(path) > cover.laid;
     if (is_new) {
-      // Who has made a file can be told only once it is written.
-      if (!is_whole && S_ISREG(status.st_mode) && may_be_sandboxes(path, cover)) return;
       cover.inode = status.st_ino;
       cover.laid = birth_time(path);
-      cover.is_given_up = may_be_sandboxes(path, cover) && is_sandboxes(path);
-      cover.deleted = 0;
-      if (!cover.is_given_up) cover_replacement(path, cover);
+      cover_replacement(path, cover);
     }
-    if (!is_whole || cover.stays_empty || cover.is_given_up || cover.kind != LateCover::file ||
+    if (!is_whole || cover.stays_empty || cover.kind != LateCover::file ||
         std::exchange(cover.stamp, stamp_of(status)) == stamp_of(status))
       return;
     const std::optional<FileCopy> content = hidden_.stand_in_for(path);
@@ -222,15 +208,8 @@ class CoverKeeper {
     lay(cover);
   }
 
-  // Whether it is a new file with the name of a hidden one that the host deleted a while ago.
-  bool may_be_sandboxes(const std::string& path, const Cover& cover) const {
-    const bool is_another = cover.deleted && birth_time(path) > cover.deleted + longest_save;
-    return (is_another || cover.is_given_up) && cover.hides() && !cover.stays_empty &&
-           !listed(watch_.read_only_shares, path);
-  }
-
   void cover_replacement(const std::string& path, Cover& cover) {
-    if (!cover.hides()) return lay(cover);
+    if (cover.kind == LateCover::read_only || cover.kind == LateCover::link) return lay(cover);
     // A folder may have taken a file's place, or a file a folder's. Some rules hide only one.
     const bool is_to_hide = cover.stays_empty || hidden_.would_hide(path);
     if (is_to_hide) cover.kind = hiding_cover_for(path);
@@ -238,7 +217,7 @@ class CoverKeeper {
     if (listed(watch_.read_only_shares, path) && !is_hidden(path))
       lay({LateCover::read_only, {path, ""}});
     if (cover.kind == LateCover::folder) follow_indexes();
-    if (is_to_hide) cover_target_of(path);
+    cover_target_of(path);
   }
 
   // A hidden folder shows git's versions of the files that git tracks there. If one were missing,
@@ -246,7 +225,7 @@ class CoverKeeper {
   void follow_indexes() {
     RepositoryFinder repositories;
     for (auto& [path, cover] : covers_) {
-      if (cover.kind != LateCover::folder || cover.is_given_up) continue;
+      if (cover.kind != LateCover::folder) continue;
       const Repository* repository = hidden_.readable_repository(path, survey_, repositories);
       if (!repository || is_hidden(repository->git_folder())) continue;
       if (indexes_.insert(repository->git_folder() + "/index").second)
@@ -270,41 +249,34 @@ class CoverKeeper {
 
   void examine_new(const std::string& path) {
     if (contains(path, "/.git/") || is_hidden(path)) return;
-    const bool is_link = S_ISLNK(entry_status(path).st_mode);
-    std::optional<FileCopy> content = is_link ? std::nullopt : hidden_.with_fakes(path);
+    if (S_ISLNK(entry_status(path).st_mode)) return cover_target_of(path);
+    std::optional<FileCopy> content = hidden_.with_fakes(path);
     if (content) content = hidden_.stand_in_for(path);
     if (!content) {
       // What the sandbox has written it knows already, and it must be able to go on with it.
       if (!hidden_.would_hide(path)) return;
       // It is read first, so that whatever wrote this text has been counted by then.
-      const bool has_secret = is_link || hidden_.holds_something_to_hide(path, path);
+      const bool has_secret = hidden_.holds_something_to_hide(path, path);
       const bool is_own = is_sandboxes(path);
       if (!has_secret) return;
-      if (is_link) return is_own ? leave_target_shown(path) : cover_target_of(path);
       if (is_own) return leave_shown(path);
       content = hidden_.stand_in_for(path).value_or(FileCopy{path, ""});
     }
     add_cover(*content, false);
   }
 
-  // What the hidden `link` leads to, if that is in the repository and has something to hide.
-  // The sandbox may have made the link, so no other file of the host's may be read for it.
-  std::optional<std::string> secret_target_of(const std::string& link) const {
-    const std::optional<std::string> target = real_path(link);
-    const bool is_secret = target && *target != link && is_within_any(*target, hidden_.roots()) &&
-                           !is_within(request_.workspace, *target) &&
-                           !contains(*target + "/", "/.git/") && !is_hidden(*target) &&
-                           hidden_.holds_something_to_hide(link, *target);
-    return is_secret ? target : std::nullopt;
-  }
-
+  // Hides what a link with a hidden name leads to, if that has changed during the run. The sandbox
+  // may have made the link, so nothing outside the repository is read for it.
   void cover_target_of(const std::string& link) {
-    if (const std::optional<std::string> target = secret_target_of(link))
-      add_cover(hidden_.stand_in_for_target(link, *target), true);
-  }
-
-  void leave_target_shown(const std::string& link) {
-    if (secret_target_of(link)) leave_shown(link);
+    const std::string target = real_path(link).value_or(link);
+    const bool is_new_secret = target != link && is_within_any(target, hidden_.roots()) &&
+                               !is_within(request_.workspace, target) &&
+                               !contains(target + "/", "/.git/") && !is_hidden(target) &&
+                               change_time(entry_status(target)) >= survey_.began &&
+                               hidden_.holds_something_to_hide(link, target);
+    if (!is_new_secret) return;
+    if (is_sandboxes(target)) return leave_shown(link);
+    add_cover(hidden_.stand_in_for_target(link, target), true);
   }
 
   void add_cover(const FileCopy& content, bool stays_empty) {

@@ -36,7 +36,7 @@ FolderEvents::~FolderEvents() try {
 
 void FolderEvents::watch(const std::string& folder) {
   constexpr uint32_t wanted =
-      IN_CREATE | IN_CLOSE_WRITE | IN_MOVED_TO | IN_DELETE | IN_ONLYDIR | IN_DONT_FOLLOW;
+      IN_CREATE | IN_CLOSE_WRITE | IN_MOVED_TO | IN_ONLYDIR | IN_DONT_FOLLOW;
   const bool has_room = folders_.size() < max_watched_folders;
   const int number = has_room ? ::inotify_add_watch(fd(), folder.c_str(), wanted) : -1;
   if (number >= 0) folders_[number] = folder;
@@ -55,7 +55,7 @@ std::vector<FolderEvents::Event> FolderEvents::take() {
     const auto folder = folders_.find(event.wd);
     if (folder == folders_.end() || event.len == 0) continue;
     events.push_back({folder->second + "/" + event.name, (event.mask & IN_ISDIR) != 0,
-                      (event.mask & IN_CREATE) == 0, (event.mask & IN_DELETE) != 0});
+                      (event.mask & IN_CREATE) == 0});
   }
   return events;
 }

@@ -1,5 +1,4 @@
-// Tells at once of files that are made, written or deleted in, or moved into, any of a set of
-// folders.
+// Tells at once of files that are made, written or moved into any of a set of folders.
 #pragma once
 
 #include <unordered_map>
@@ -15,7 +14,6 @@ class FolderEvents {
     std::string path;
     bool is_folder;
     bool is_whole;  // else it has only just been made
-    bool is_deleted;
   };
 
   FolderEvents();

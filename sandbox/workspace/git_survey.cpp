@@ -221,12 +221,11 @@ std::string GitSurvey::text_of_setting(const Repository* repository, const std::
 void GitSurvey::add_view(const Repository* repository) {
   const std::string top = repository ? repository->top() : request_.workspace;
   if (std::ranges::count(survey_.repositories, top, &RepositoryView::top)) return;
-  survey_.repositories.push_back({top, repository ? repository->git_folder() : top + "/.git",
-                                  repository ? repository->head() : "",
-                                  text_of_setting(repository, "core.excludesfile"),
-                                  text_of_setting(repository, "core.attributesfile"),
-                                  repository && may_have_read_only_files(request_, survey_) &&
-                                      !request_.has_guest && has_fresh_index(*repository)});
+  survey_.repositories.push_back(
+      {top, repository ? repository->git_folder() : top + "/.git",
+       repository ? repository->head() : "", text_of_setting(repository, "core.excludesfile"),
+       text_of_setting(repository, "core.attributesfile"),
+       top == survey_.enclosing_top && !request_.has_guest && has_fresh_index(*repository)});
 }
 
 }  // namespace keymoat::inline sandbox

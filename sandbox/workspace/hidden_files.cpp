@@ -268,7 +268,8 @@ void HiddenFiles::add_place(const std::string& path, const Place& place,
   // A file that is just as git has it holds nothing that the sandbox could not read there.
   const auto file = is_tracked ? read_entry(path, max_compared_size) : std::nullopt;
   const bool is_staged = file && repository->is_staged(*file);
-  if (is_staged && !holds_key) return;
+  // The guard covers it if that changes, but looks only in the roots.
+  if (is_staged && !holds_key && is_within_any(path, roots_)) return;
   survey.hidden.insert(place.names.begin(), place.names.end());
   const size_t first = survey.stand_ins.size();
   if (is_tracked)

@@ -19,13 +19,6 @@ const RepositoryView* innermost_view(const Survey& survey, const std::string& pa
   return found;
 }
 
-bool may_have_read_only_files(const SurveyRequest& request, const Survey& survey) {
-  return !survey.enclosing_top.empty() ||
-         std::ranges::any_of(request.shown, [&](const std::string& path) {
-           return is_within(real_path(path).value_or(path), request.workspace);
-         });
-}
-
 std::string rules_prefix(const Survey& survey, const RepositoryView& view) {
   return std::string(git_files_folder) + "/repository-" +
          std::to_string(&view - survey.repositories.data());

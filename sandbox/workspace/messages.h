@@ -156,8 +156,6 @@ std::string list_some(const Strings& names, size_t max_shown = 50);
 
 // Null if `path` is in none.
 const RepositoryView* innermost_view(const Survey& survey, const std::string& path);
-// Whether the workspace's repository may have many files that the sandbox cannot write.
-bool may_have_read_only_files(const SurveyRequest& request, const Survey& survey);
 // Inside: how the names of the files with that repository's rules begin.
 std::string rules_prefix(const Survey& survey, const RepositoryView& view);
 

@@ -62,7 +62,7 @@ class Workspace {
   void carry_back_config(const PrivateCopy& copy, const Fd& scratch);
   static void carry_back_reflog(const PrivateCopy& copy, const Fd& scratch);
   void save_set_aside(const PrivateCopy& copy, const Fd& scratch);
-  void report_stale_files(const WatchRequest& watch);
+  void report_stale_files();
   void clear_own_changes_from_overlay() const;
   void keep_home(const WatchRequest& watch, const Fd& scratch, Report& report);
 

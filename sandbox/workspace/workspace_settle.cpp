@@ -111,7 +111,7 @@ Report Workspace::settle(const WatchRequest& watch, const Fd& scratch) {
     attempt([&] { settle_hooks(copy, scratch, findings_); });
   for (const PrivateCopy& copy : survey_.set_aside) attempt([&] { save_set_aside(copy, scratch); });
   for (GuardedFolder& folder : folders_) attempt([&] { folder.settle_other_files(); });
-  attempt([&] { report_stale_files(watch); });
+  attempt([&] { report_stale_files(); });
   if (!request_.overlay_store.empty()) attempt([&] { clear_own_changes_from_overlay(); });
   if (watch.keeps_home_files) attempt([&] { keep_home(watch, scratch, report); });
   report.findings = std::move(findings_);
@@ -175,7 +175,7 @@ void Workspace::save_set_aside(const PrivateCopy& copy, const Fd& scratch) {
 
 // In the read-only rest of a repository. git reports a file that it cannot replace, but still moves
 // to the other commit.
-void Workspace::report_stale_files(const WatchRequest& watch) {
+void Workspace::report_stale_files() {
   if (index_stamp_.empty() || stamp_of(own_->git_folder() + "/index") == index_stamp_) return;
   const auto now = Repository::at(own_->top());
   if (!now) return;
@@ -185,8 +185,7 @@ void Workspace::report_stale_files(const WatchRequest& watch) {
       const IndexEntry* twin = other.find(entry.path);
       if (twin && twin->object == entry.object) continue;
       const std::string path = own_->path_of(entry);
-      if (is_within_any(path, scope_.roots) && !is_within_any(path, watch.read_only_shares))
-        continue;
+      if (is_within_any(path, scope_.roots)) continue;
       const std::optional<FileCopy> file = read_entry(path);
       const bool is_stale =
           file ? own_->is_staged(*file) : !own_->entry_for(path) && !path_exists(path);
@@ -196,9 +195,10 @@ void Workspace::report_stale_files(const WatchRequest& watch) {
   add_differences(own_->index(), now->index());
   add_differences(now->index(), own_->index());
   if (stale.empty()) return;
-  findings_.push_back({"warning: git could not update these files of " + own_->top() +
-                       ", which were read-only inside, so they now look changed; `git restore` " +
-                       "brings them up to date: " + list_some(stale)});
+  findings_.push_back({"warning: these files of " + own_->top() +
+                       " were read-only inside, and no " +
+                       "longer match git's index; unless the difference is your own work, " +
+                       "`git restore` brings them up to date: " + list_some(stale)});
 }
 
 // The files that were made to mount on, and indexes in which nothing new is staged.

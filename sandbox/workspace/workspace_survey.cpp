@@ -75,7 +75,7 @@ const Survey& Workspace::survey(const std::function<KeyReplacer()>& receive_keys
   put_fakes_in_copies();
   if (!request_.has_guest) plan_index_updates(triggers, owner_change.valid());
   if (owner_change.valid()) owner_change.get();
-  if (own_ && request_.writes_workspace && may_have_read_only_files(request_, survey_)) {
+  if (own_ && request_.writes_workspace && !survey_.enclosing_top.empty()) {
     index_stamp_ = stamp_of(own_->git_folder() + "/index");
     own_->index();  // read now, to be compared at the end
   }

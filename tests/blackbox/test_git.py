@@ -273,16 +273,25 @@ def make_branches_beside_read_only_paths(world):
 
 
 @both_users
-@pytest.mark.parametrize("path, file", [("Makefile", "Makefile"), ("conf", "conf/a")])
-def test_a_read_only_path_is_never_recorded_as_reverted(world, path, file):
+@pytest.mark.parametrize("path", ["Makefile", "conf"])
+def test_no_switch_leaves_a_read_only_path_behind(world, path):
     make_branches_beside_read_only_paths(world)
     world.sandbox["read"] = [str(world.workspace / path)]
-    assert "read-only in this sandbox; nothing was done" in world.run("git switch fixed").stderr
+    for command in "switch fixed", "checkout -b new fixed", "switch -c new fixed", "merge fixed":
+        assert "read-only in this sandbox; nothing was done" in world.run(f"git {command}").stderr
     free = "set -e; git switch -q free; cat conf/out/*; git status -s; git switch -q main"
     assert world.output(free).split() == ["2", "2"]
-    result = world.run("/usr/bin/git switch fixed; echo 3 > top; git commit -am 3")
-    assert result.returncode != 0 and f"brings them up to date: {file}" in result.stderr
-    assert on_host(world, f"git show fixed:{file}") == "2"
+
+
+def test_commands_that_write_no_read_only_file_are_not_refused(world):
+    make_branches_beside_read_only_paths(world)
+    script = "git branch same fixed; git switch -q fixed; git commit -q --amend -m again; "
+    script += "git init -q lib; git -C lib commit -q --allow-empty -m 1; git add lib; "
+    on_host(world, script + "git commit -qm lib; git -C lib commit -q --allow-empty -m 2")
+    world.sandbox["read"] = [str(world.workspace / name) for name in ("conf", "Makefile", "lib")]
+    commands = ["git merge -q --no-edit same", "git checkout free top", "git stash -q"]
+    commands += ["git switch -qC free", "git checkout -B main", "git archive same > /dev/null"]
+    assert world.what_works(commands) == commands
 
 
 def test_no_switch_adds_a_file_to_a_hidden_folder(world):
@@ -290,7 +299,8 @@ def test_no_switch_adds_a_file_to_a_hidden_folder(world):
     on_host(world, "git branch free; git switch -qc more; touch secrets/b; git add -f secrets/b")
     on_host(world, "git commit -qm 2; git switch -q main")
     world.sandbox["hide"] = ["secrets/"]
-    assert world.what_works(["git switch more", "git switch free"]) == ["git switch free"]
+    allowed = ["git switch free", "git archive more | tar -t | grep secrets/b"]
+    assert world.what_works(["git switch more", *allowed]) == allowed
 
 
 def test_git_loses_no_hidden_file_of_a_repository_in_a_writable_folder(world):
@@ -301,6 +311,16 @@ def test_git_loses_no_hidden_file_of_a_repository_in_a_writable_folder(world):
     world.sandbox.update(write=[str(library)], hide=[f"{library}/secrets"])
     script = f"cd {library}; touch b; git add -A; git commit -qm 2; cat secrets/a; git ls-files"
     assert world.output(script).split() == ["oldb", "secrets/a"]
+
+
+def test_an_unchanged_hidden_file_of_a_writable_folder_shows_no_later_secret(world):
+    file = world.write(world.folder / "lib/c.json", "old")
+    make_repository(world)
+    on_host(world, "git init -q; git add -A; git commit -qm 1", cwd=file.parent)
+    world.sandbox.update(write=[str(file.parent)], hide=[str(file)])
+    process = world.started(f"echo; read a; cat {file}")
+    file.write_text(world.key)
+    assert world.finish(process, "\n").stdout == "old"
 
 
 def test_a_repository_that_the_workspace_is_no_part_of_stays_unseen(world):

@@ -245,19 +245,18 @@ def test_a_link_that_the_host_makes_hides_what_it_leads_to(world, before):
 
 def test_a_link_that_the_sandbox_makes_hides_nothing_and_shows_nothing(world):
     private = world.write(world.home / "private", "NAME_OF_MINE=hunter2\n")
-    script = f"echo SECRET=mine > dev; ln -s dev .env; touch {private}; sleep 1; "
-    script += f"ln -s {private} .env.local; sleep 1; cat .env .env.local; echo A=1 >> .env"
-    assert world.output(script) == "SECRET=mine"
+    world.write("old", "SECRET=old\n")
+    script = f"echo SECRET=mine > dev; touch {private}; sleep 1; ln -s dev .env; ln -s old .env.a; "
+    script += f"ln -s {private} .env.b; sleep 1; cat .env .env.a .env.b; echo A=1 >> .env"
+    assert world.output(script).split() == ["SECRET=mine", "SECRET=old"]
 
 
-@pytest.mark.parametrize("author", ["sandbox", "host"])
-def test_a_name_that_the_host_has_deleted_is_free_for_the_sandbox(world, author):
-    world.write("k.pem", "old")
-    world.sandbox["hide"] = ["*.pem"]
-    make = "echo new > k.pem"
-    if author == "host":
-        result = after_the_guard(world, f"rm k.pem; sleep 2; {make}", "true", "cat k.pem")
-    else:
-        then = f"sleep 2; {make}; sleep 1; cat k.pem; {make}"
-        result = after_the_guard(world, "rm k.pem", "true", then)
-    assert (result.returncode, result.stdout) == (0, "new\n" if author == "sandbox" else "")
+def test_a_hidden_folder_that_the_host_brings_back_is_hidden_from_a_busy_sandbox(world):
+    world.write("secrets/a", "hunter2")
+    world.sandbox["hide"] = ["secrets/"]
+    busy = "echo; for n in $(seq 2000); do echo > $n; "
+    busy += "test -e z.json -a ! -w z.json && break; sleep .01; done; grep -rl hunter2 *"
+    process = world.started(busy)
+    change = "rm -r secrets; sleep 1.5; " + FORMS["folder"].format("hunter2", "secrets")
+    on_host(world, f"{change}; echo hunter2 > plain; echo {world.key} > z.json")
+    assert world.finish(process).stdout == "plain\n"
