@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <boost/describe/class.hpp>
+#include <set>
 
 #include "base/fd.h"
 
@@ -20,14 +21,29 @@ class WriteCounter {
  public:
   WriteCounter();
 
-  // In init, whose own counts the launcher may not read, after it has waited for a process.
-  void note_ended_processes() const;
+  // In init, whose own counts the launcher may not read: `waitpid`, which also notes the counts.
+  pid_t wait_for_any(int& status, int options) const;
 
   // In the launcher. `proc` is the sandbox's own /proc.
   WriteCounts read(const Fd& proc) const;
 
  private:
-  std::atomic<uint64_t>* ended_;  // both counts, for as long as the process lives
+  // Of the processes that init has waited for.
+  struct Ended {
+    std::atomic<uint64_t> to_disk;
+    std::atomic<uint64_t> count;
+    std::atomic<bool> is_being_updated;
+  };
+
+  struct Reading {
+    WriteCounts counts;
+    std::set<std::string> missed;  // the processes whose counts it lacks
+  };
+
+  Reading read_once(const Fd& proc) const;
+
+  Ended* ended_;  // mapped for as long as the process lives
+  mutable Reading last_;
 };
 
 }  // namespace keymoat::inline sandbox

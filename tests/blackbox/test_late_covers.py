@@ -106,6 +106,16 @@ def test_the_api_tells_its_own_writes_from_the_hosts(world, server):
     assert live.output("sleep 0.5; cat .env .env.local") == "SECRET=mine\nSECRET=also"
 
 
+@kinds("namespace", "namespace-root")
+@pytest.mark.parametrize("writer", ["echo SECRET=mine > {}", "sh -c 'echo SECRET=mine > {}'; :"])
+def test_a_file_is_the_sandboxes_though_its_writer_has_just_ended(world, server, writer):
+    live = Live(server)
+    for number in range(12):
+        live.output(writer.format(f".env.{number}"))
+        time.sleep(0.25)
+    assert live.output("cat .env.*").split() == ["SECRET=mine"] * 12
+
+
 FORMS = {
     "file": "echo {0} > {1}",
     "folder": "mkdir {1}; echo {0} > {1}/a",

@@ -72,8 +72,7 @@ class Supervisor {
 
   void reap() {
     int status = 0;
-    for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
-      init_.writes.note_ended_processes();
+    for (pid_t pid = 0; (pid = init_.writes.wait_for_any(status, WNOHANG | WUNTRACED)) > 0;) {
       const auto command = commands_.find(pid);
       if (command == commands_.end()) continue;
       if (!WIFSTOPPED(status)) {
