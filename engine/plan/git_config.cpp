@@ -13,7 +13,8 @@ namespace {
 // another.
 
 // Stands before git on PATH, and refuses the usual commands that would meet such a file. What comes
-// before it sets `top`, and defines `is_unaffected`, which takes the arguments of `git diff`.
+// before it sets `top` and `accepted`, which is `accepted_index_file`, and defines `is_unaffected`,
+// which takes the arguments of `git diff`.
 constexpr const char* git_front_script = R"sh(
 IFS=:
 for folder in $PATH; do
@@ -34,6 +35,15 @@ commit_for() {
     "$git" for-each-ref --count=1 --format='%(objectname)' "refs/remotes/*/$1"
 }
 
+# For a command that changes the index and no file. If the filter objects to no file before it, the
+# differences that it leaves are meant.
+only_stages() {
+  "$git" diff --no-ext-diff --no-textconv --ignore-submodules --numstat >/dev/null 2>&1 || exit 0
+  "$git" rev-parse --path-format=absolute --git-path index
+  exit 0
+}
+
+# Prints the path of the index if it is to be accepted after the command.
 examine() (
   while [ $# -gt 0 ]; do
     case $1 in
@@ -44,17 +54,28 @@ examine() (
       *) break ;;
     esac
   done
+  if alias=$("$git" config --get "alias.$1" 2>/dev/null); then
+    shift
+    set -f
+    set -- $alias "$@"
+  fi
   command=$1
   case $command in
     checkout | switch | merge | rebase | pull | reset | cherry-pick | revert | stash) shift ;;
+    restore | rm) shift ;;
     *) exit 0 ;;
   esac
   [ "$("$git" rev-parse --show-toplevel 2>/dev/null)" = "$top" ] || exit 0
   case "$command $* " in
+    reset*" --hard "* | reset*" --keep "* | reset*" --merge "*) ;;
+    restore*" --worktree "* | restore*" -W "*) exit 0 ;;
+    reset* | restore*" --staged "* | restore*" -S "* | rm*" --cached "*) only_stages ;;
+    restore* | rm*) exit 0 ;;
+  esac
+  case "$command $* " in
     *" -- "?* | *" --help "* | "stash "[!-\ ps]* | "stash pop"* | "stash show"*) exit 0 ;;
     stash*) set -- HEAD ;;
-    reset*--hard* | reset*--keep* | reset*--merge*) [ $# -gt 1 ] || set -- HEAD ;;
-    reset*) exit 0 ;;
+    reset*) [ $# -gt 1 ] || set -- HEAD ;;
     pull*)
       for word; do shift; case $word in -*) ;; *) set -- "$@" "$word" ;; esac; done
       "$git" fetch -q "$@" 2>/dev/null || exit 0
@@ -80,13 +101,17 @@ examine() (
   done
 )
 
-examine "$@" </dev/null || exit
-exec "$git" "$@"
+index=$(examine "$@" </dev/null) || exit
+[ "$index" ] || exec "$git" "$@"
+"$git" "$@"
+status=$?
+cp "$index" "$accepted" 2>/dev/null
+exit $status
 )sh";
 
 // git's filter for such files, in case a command has met one all the same. It keeps git from
 // recording the old content as a change.
-constexpr const char* git_filter_script = R"sh(mode=$1 path=$2 start=$3
+constexpr const char* git_filter_script = R"sh(mode=$1 path=$2 start=$3 accepted=$4
 refuse() { echo "keymoat: $path $1" >&2; exit 1; }
 # An export, such as `git archive`, does not lock the index.
 is_checkout() { [ -e "$(git rev-parse --git-path index.lock)" ]; }
@@ -98,7 +123,9 @@ case $mode in
     exit ;;
   read-only)
     was=$(git rev-parse -q --verify "$start:$path")
-    if [ "$was" != "$(git rev-parse -q --verify ":0:$path")" ] &&
+    staged() { git rev-parse -q --verify ":0:$path"; }
+    if [ "$was" != "$(staged)" ] &&
+      ! { [ -e "$accepted" ] && [ "$(staged)" = "$(export GIT_INDEX_FILE="$accepted"; staged)" ]; } &&
       [ "$was" = "$(git hash-object --no-filters -- "$path")" ]; then
       refuse "is read-only in this sandbox and still as in $start; git cannot record that"
     fi ;;
@@ -152,19 +179,20 @@ GitSetting add_rule_files(Layout& layout, const Survey& survey, const Repository
   const std::string filter = "sh " + git_file("filter");
   layout.add_file(prefix + "-excludes", view.excludes + "\n" + rules.excludes);
   layout.add_file(prefix + "-attributes", rules.attributes + view.attributes);
-  layout.add_file(
-      prefix + "-config",
-      format_git_config({
-          {"core.excludesfile", prefix + "-excludes"},
-          {"core.attributesfile", prefix + "-attributes"},
-          {"filter.keymoat-hidden.clean", filter + " hidden %f"},
-          {"filter.keymoat-hidden.smudge", filter + " hidden-checkout %f"},
-          {"filter.keymoat-hidden.required", "true"},
-          {"filter.keymoat-read-only.clean",
-           view.head.empty() ? "cat" : filter + " read-only %f " + shell_word(view.head)},
-          {"filter.keymoat-read-only.smudge", filter + " checkout %f"},
-          {"filter.keymoat-read-only.required", "true"},
-      }));
+  layout.add_file(prefix + "-config",
+                  format_git_config({
+                      {"core.excludesfile", prefix + "-excludes"},
+                      {"core.attributesfile", prefix + "-attributes"},
+                      {"filter.keymoat-hidden.clean", filter + " hidden %f"},
+                      {"filter.keymoat-hidden.smudge", filter + " hidden-checkout %f"},
+                      {"filter.keymoat-hidden.required", "true"},
+                      {"filter.keymoat-read-only.clean",
+                       view.head.empty() ? "cat"
+                                         : filter + " read-only %f " + shell_word(view.head) + " " +
+                                               accepted_index_file},
+                      {"filter.keymoat-read-only.smudge", filter + " checkout %f"},
+                      {"filter.keymoat-read-only.required", "true"},
+                  }));
   return {"includeif.gitdir:" + IgnorePattern::line_for(view.git_folder.substr(1)) + ".path",
           prefix + "-config"};
 }
@@ -218,8 +246,8 @@ void add_git_front(Layout& layout, const Survey& survey) {
     tests += is_unchanged(" :/" + without(layout.workspace()));
   if (tests.empty()) return;
   layout.add_file(std::string(own_programs_folder) + "/git",
-                  "#!/bin/sh\ntop=" + shell_word(top) + "\nis_unaffected() {\n" + tests + "}\n" +
-                      git_front_script,
+                  "#!/bin/sh\ntop=" + shell_word(top) + "\naccepted=" + accepted_index_file +
+                      "\nis_unaffected() {\n" + tests + "}\n" + git_front_script,
                   true);
 }
 

@@ -4,6 +4,7 @@
 //   changes/RUN/base       each entry of the workspace when the run began: path NUL stamp NUL
 //   changes/RUN/modes      if it is there, the mode that each folder then had: path NUL number NUL
 //   changes/RUN/indexes    if it is there, what each git index then had staged: path NUL digest NUL
+//   changes/RUN/pins       if it is there, the git refs that were pinned: path NUL NUL
 //   changes/RUN/layers/    overlayfs's `upper` and `work` folders
 #pragma once
 
@@ -37,6 +38,7 @@ class ChangeStore {
   Pairs base() const { return read_pairs("base", true); }
   Pairs modes() const { return read_pairs("modes", false); }
   Pairs indexes() const { return read_pairs("indexes", false); }
+  Pairs pins() const { return read_pairs("pins", false); }
 
   bool is_empty() const;
   void discard();

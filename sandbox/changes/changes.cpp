@@ -9,7 +9,7 @@
 
 #include "base/folders.h"
 #include "base/stamp.h"
-#include "sandbox/git/repository.h"
+#include "sandbox/git/pinned_refs.h"
 
 namespace keymoat::inline sandbox {
 namespace {
@@ -79,7 +79,8 @@ Changes::Changes(const ChangeStore& store, Strings overwrite)
       upper_(open_folder(store.upper())),
       base_(store.base()),
       modes_(store.modes()),
-      indexes_(store.indexes()) {
+      indexes_(store.indexes()),
+      pins_(store.pins()) {
   for (std::string& path : overwrite_) path = absolute_path("./" + path, "/").substr(1);
   read_upper();
   list_deletions();
@@ -168,6 +169,7 @@ void Changes::list_writes() {
     const struct stat on_host = host_.status(path);
     if (S_ISDIR(mode) && S_ISDIR(on_host.st_mode)) list_folder_mode(path, on_host.st_mode);
     if (is_same_on_host(path, on_host) || has_old_entries(upper_, path)) continue;
+    if (pins_.contains(path) && is_still_pinned(upper_.status(path))) continue;
     const auto before = base_.find(path);
     const bool existed = before != base_.end() && (before->second == "folder") == S_ISDIR(mode);
     list_.push_back({existed ? Change::Kind::modified : Change::Kind::added, path, S_ISDIR(mode),

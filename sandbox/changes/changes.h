@@ -60,6 +60,7 @@ class Changes {
   ChangeStore::Pairs base_;
   ChangeStore::Pairs modes_;
   ChangeStore::Pairs indexes_;
+  ChangeStore::Pairs pins_;
   std::map<std::string, mode_t> written_;
   Strings removed_;  // with all that was below them
   std::vector<Change> list_;

@@ -52,17 +52,24 @@ std::string common_folder_of(const std::string& git_folder) {
   return is_linked ? parent_path(parent_path(git_folder)) : git_folder;
 }
 
+std::string index_bytes(const std::string& path) {
+  return read_entry(path, max_index_size).value_or(FileCopy()).text;
+}
+
 std::optional<GitIndex> read_index(const std::string& path, const std::string& git_folder) {
-  const auto text_of = [](const std::string& file) {
-    return read_entry(file, max_index_size).value_or(FileCopy()).text;
-  };
-  return GitIndex::parse(text_of(path), object_format_of(git_folder), [&](const std::string& name) {
-    const std::string beside = parent_path(path) + "/" + name;
-    return text_of(path_exists(beside) ? beside : git_folder + "/" + name);
-  });
+  return parse_index(index_bytes(path), git_folder, parent_path(path));
 }
 
 }  // namespace
+
+std::optional<GitIndex> parse_index(std::string bytes, const std::string& git_folder,
+                                    const std::string& own_folder) {
+  return GitIndex::parse(
+      std::move(bytes), object_format_of(git_folder), [&](const std::string& name) {
+        const std::string beside = own_folder + "/" + name;
+        return index_bytes(path_exists(beside) ? beside : git_folder + "/" + name);
+      });
+}
 
 ObjectFormat object_format_of(const std::string& git_folder) {
   const GitSettings settings = read_config(common_folder_of(git_folder) + "/config").settings;

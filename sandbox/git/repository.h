@@ -74,6 +74,10 @@ class Repository {
   mutable bool is_index_faulty_ = false;
 };
 
+// The other file of a split index is looked for in `own_folder`, and then in `git_folder`.
+std::optional<GitIndex> parse_index(std::string bytes, const std::string& git_folder,
+                                    const std::string& own_folder);
+
 // `GitIndex::digest` of the index file at `path`, which belongs to `git_folder`. "" if it is none.
 std::string index_digest(const std::string& path, const std::string& git_folder);
 

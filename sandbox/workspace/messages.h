@@ -14,6 +14,9 @@ namespace keymoat::inline sandbox {
 inline constexpr std::string_view git_files_folder = "/run/keymoat/git";
 // Settings that must win over a repository's own.
 inline constexpr const char* git_overrides_file = "/run/keymoat/git/overrides";
+// A copy of the index after the last command that was meant to change it and no file, such as
+// `git reset HEAD~1`. A read-only file that differs from it has not been left behind.
+inline constexpr const char* accepted_index_file = "/run/keymoat/git/accepted-index";
 
 // Entries of the sandbox's scratch space that the guard reads at the end.
 inline constexpr const char* home_scratch_name = "home";
@@ -100,6 +103,7 @@ struct Survey {
   std::vector<FileCopy> git_files;  // that settings name, by their paths inside
   std::vector<RepositoryView> repositories;
   std::vector<IndexUpdate> indexes;
+  std::vector<GitRef> pinned_refs;
   std::vector<PrivateCopy> configs;
   std::vector<PrivateCopy> reflogs;  // those that hold a key
   std::vector<PrivateFolder> hooks;
@@ -110,8 +114,8 @@ struct Survey {
 BOOST_DESCRIBE_STRUCT(Survey, (),
                       (guard, began, findings, enclosing_top, git_folder, referenced, programs,
                        unseen_worktrees, read_only, hidden, ways_out, stand_ins, whole_copies,
-                       tracked, git_config, git_filters, git_files, repositories, indexes, configs,
-                       reflogs, hooks, set_aside))
+                       tracked, git_config, git_filters, git_files, repositories, indexes,
+                       pinned_refs, configs, reflogs, hooks, set_aside))
 
 // Sent after the survey: all that the sandbox will see of the host's.
 struct SharedPlaces {

@@ -43,6 +43,7 @@ class Workspace {
   void add_config_copy(const std::string& config);
   void show_set_aside(const std::string& root, GuardedFolder* folder);
   void note_indexes_for_overlay(const Triggers& triggers);
+  void plan_pinned_refs(const Triggers& triggers);
   std::future<void> start_owner_change() const;
   void plan_index_updates(const Triggers& triggers, bool is_own_changed);
   GuardedFolder* folder_holding(const std::string& path);
@@ -62,7 +63,7 @@ class Workspace {
   void carry_back_config(const PrivateCopy& copy, const Fd& scratch);
   static void carry_back_reflog(const PrivateCopy& copy, const Fd& scratch);
   void save_set_aside(const PrivateCopy& copy, const Fd& scratch);
-  void report_stale_files();
+  void report_stale_files(const Fd& scratch);
   void clear_own_changes_from_overlay() const;
   void keep_home(const WatchRequest& watch, const Fd& scratch, Report& report);
 

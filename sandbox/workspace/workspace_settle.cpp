@@ -6,7 +6,6 @@
 
 #include "base/folders.h"
 #include "base/stamp.h"
-#include "sandbox/changes/change_store.h"
 #include "sandbox/os/tree.h"
 #include "sandbox/workspace/hook_copies.h"
 #include "sandbox/workspace/workspace.h"
@@ -111,7 +110,7 @@ Report Workspace::settle(const WatchRequest& watch, const Fd& scratch) {
     attempt([&] { settle_hooks(copy, scratch, findings_); });
   for (const PrivateCopy& copy : survey_.set_aside) attempt([&] { save_set_aside(copy, scratch); });
   for (GuardedFolder& folder : folders_) attempt([&] { folder.settle_other_files(); });
-  attempt([&] { report_stale_files(); });
+  attempt([&] { report_stale_files(scratch); });
   if (!request_.overlay_store.empty()) attempt([&] { clear_own_changes_from_overlay(); });
   if (watch.keeps_home_files) attempt([&] { keep_home(watch, scratch, report); });
   report.findings = std::move(findings_);
@@ -175,15 +174,25 @@ void Workspace::save_set_aside(const PrivateCopy& copy, const Fd& scratch) {
 
 // In the read-only rest of a repository. git reports a file that it cannot replace, but still moves
 // to the other commit.
-void Workspace::report_stale_files() {
+void Workspace::report_stale_files(const Fd& scratch) {
   if (index_stamp_.empty() || stamp_of(own_->git_folder() + "/index") == index_stamp_) return;
   const auto now = Repository::at(own_->top());
   if (!now) return;
+  const Fd copy =
+      open_beneath(scratch, scratch_path_of(accepted_index_file), O_RDONLY | O_NONBLOCK);
+  const Result<std::string> bytes = read_all(copy.get(), max_index_size);
+  const auto accepted =
+      bytes ? parse_index(*bytes, own_->git_folder(), own_->git_folder()) : std::nullopt;
   Strings stale;
   const auto add_differences = [&](const GitIndex& one, const GitIndex& other) {
     for (const IndexEntry& entry : one.below("")) {
-      const IndexEntry* twin = other.find(entry.path);
-      if (twin && twin->object == entry.object) continue;
+      const auto object_in = [&](const GitIndex& index) {
+        const IndexEntry* found = index.find(entry.path);
+        return found ? found->object : "";
+      };
+      if (object_in(other) == entry.object ||
+          (accepted && object_in(*accepted) == object_in(now->index())))
+        continue;
       const std::string path = own_->path_of(entry);
       if (is_within_any(path, scope_.roots)) continue;
       const std::optional<FileCopy> file = read_entry(path);
@@ -199,25 +208,6 @@ void Workspace::report_stale_files() {
                        " were read-only inside, and no " +
                        "longer match git's index; unless the difference is your own work, " +
                        "`git restore` brings them up to date: " + list_some(stale)});
-}
-
-// The files that were made to mount on, and indexes in which nothing new is staged.
-void Workspace::clear_own_changes_from_overlay() const {
-  const std::string upper = real_path(request_.overlay_store + "/layers/upper").value_or("/");
-  const auto remove = [&](std::string path) {
-    for (std::string above = parent_path(path); above != upper; above = parent_path(above)) {
-      if (is_opaque_folder(open_entry(above, O_RDONLY | O_DIRECTORY))) return;
-    }
-    while (path != upper && remove_entry(path)) path = parent_path(path);
-  };
-  for (const PrivateCopy& copy : survey_.set_aside) {
-    const std::string path = upper + "/" + path_below(copy.file.path, request_.workspace);
-    if (is_empty_file(path)) remove(path);
-  }
-  for (const auto& [index, digest] : index_digests_) {
-    const std::string path = upper + "/" + path_below(index, request_.workspace);
-    if (!digest.empty() && index_digest(path, parent_path(index)) == digest) remove(path);
-  }
 }
 
 void Workspace::keep_home(const WatchRequest& watch, const Fd& scratch, Report& report) {

@@ -66,6 +66,7 @@ const Survey& Workspace::survey(const std::function<KeyReplacer()>& receive_keys
   if (!request_.workspace.empty()) add_views(git);
   if (!request_.overlay_store.empty()) {
     note_indexes_for_overlay(triggers);
+    plan_pinned_refs(triggers);
     show_set_aside(request_.workspace, nullptr);
   }
   for (GuardedFolder& folder : folders_) {
@@ -191,18 +192,6 @@ void Workspace::show_set_aside(const std::string& root, GuardedFolder* folder) {
     survey_.set_aside.push_back({*file, "set-aside-" + std::to_string(survey_.set_aside.size())});
     if (folder) folder->note_cover(path);
   }
-}
-
-// See `ChangeStore::indexes`.
-void Workspace::note_indexes_for_overlay(const Triggers& triggers) {
-  if (path_exists(request_.overlay_store + "/indexes")) return;  // a durable sandbox goes on
-  std::string text;
-  for (const std::string& folder : triggers.git_folders) {
-    const std::string index = folder + "/index";
-    text += path_below(index, request_.workspace) + '\0' +
-            (index_digests_[index] = index_digest(index, folder)) + '\0';
-  }
-  must(create_file(request_.overlay_store + "/indexes", text));
 }
 
 // What `plan_index_updates` leaves to init is done here, beside the rest of the survey, for the

@@ -263,6 +263,44 @@ def test_the_read_only_rest_is_never_recorded_as_reverted(world, monorepo):
     assert on_host(world, "git show other:lib/b") == "22"
 
 
+@both_users
+@pytest.mark.parametrize(
+    "undo",
+    [
+        "git reset HEAD~1",
+        "git -C .. undo",
+        "git update-index --split-index; git reset --mixed HEAD~1",
+        "git reset --soft HEAD~1; git restore --staged :/",
+        "git reset --soft HEAD~1; git reset -- ../lib/b; git rm --cached ../lib/new",
+    ],
+)
+def test_a_commit_that_changed_the_rest_can_be_undone(world, monorepo, undo):
+    script = "echo 2 | tee app/a lib/b lib/new; git add app lib/b lib/new; git commit -qm 2"
+    on_host(world, f"{script}; git config alias.undo 'reset HEAD~1'")
+    tree = on_host(world, "git rev-parse HEAD:")
+    again = "git status; git diff; git add -A; git commit -m again"
+    world.output(f"set -e; {undo}; {again}", cwd=monorepo)
+    assert on_host(world, "git rev-parse HEAD:") == tree
+    result = world.run(f"set -e; {undo}; git status -s ../lib", cwd=monorepo)
+    assert (result.stdout.split()[-4:], result.stderr) == ("M ../lib/b ?? ../lib/new".split(), "")
+
+
+@pytest.mark.parametrize("script", ["{switch}; git reset", "git reset; {switch}"])
+def test_no_reset_makes_git_record_a_file_that_was_left_behind(world, monorepo, script):
+    on_host(world, "git checkout -qb other; echo 22 > lib/b; git commit -qam 2; git checkout main")
+    script = script.format(switch="/usr/bin/git checkout other")
+    result = world.run(f"{script}; echo 2 > a; git commit -am 3", cwd=monorepo)
+    assert result.returncode != 0 and "brings them up to date: lib/b" in result.stderr
+    assert on_host(world, "git show other:lib/b") == "22"
+
+
+def test_an_alias_is_refused_like_its_command(world, monorepo):
+    on_host(world, "git checkout -qb other; echo 22 > lib/b; git commit -qam 2; git checkout main")
+    on_host(world, "git branch free; git config alias.co 'checkout -q'")
+    assert "nothing was done" in world.run("git co other", cwd=monorepo).stderr
+    assert world.output("git co free; git branch --show-current", cwd=monorepo) == "free"
+
+
 def make_branches_beside_read_only_paths(world):
     """`fixed` changes what is read-only, and `free` only what is writable."""
     make_repository(world, "mkdir -p conf/out; echo 1 | tee Makefile conf/a conf/out/a top")

@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from isolation import both_users
 from repositories import make_repository, on_host
 
 
@@ -213,6 +214,39 @@ def test_only_what_is_staged_makes_the_index_a_conflict(project, inside, outside
     on_host(project, outside)
     assert changes(project, "apply").returncode == status
     assert on_host(project, "git rev-list --count HEAD") == str(2 - status)
+
+
+BRANCHES = ["", "git gc -q", "git switch -qc topic/one; git gc -q", "git switch -q --detach"]
+HOST_COMMITS = "echo host > new; git add new; git commit -qm host"
+
+
+@both_users
+@pytest.mark.parametrize("branch", BRANCHES)
+def test_no_commit_undoes_one_that_the_host_made_during_the_run(project, branch):
+    make_repository(project)
+    on_host(project, branch)
+    commit = "echo new > edit; git commit -qam 2; git log --format=%s; "
+    commit += "git show --name-only --diff-filter=DM --format="
+    process = project.started(f"echo; read a; {commit}")
+    on_host(project, HOST_COMMITS)
+    assert project.finish(process, "\n").stdout.split() == ["2", "first", "edit"]
+    assert changes(project, "apply").returncode == 1
+    assert on_host(project, "git log --format=%s; cat edit").split() == ["host", "first", "new"]
+
+
+@both_users
+@pytest.mark.parametrize("branch", BRANCHES)
+def test_a_branch_is_a_change_only_if_the_sandbox_moved_it(project, branch):
+    make_repository(project)
+    on_host(project, branch)
+    assert project.run("git status -s").stderr == ""
+    assert project.keymoat("changes", "list").stdout == ""
+    project.output("echo new > edit; git add edit")
+    on_host(project, "git commit -q --allow-empty -m host")
+    assert changes(project, "apply").returncode == 0
+    project.output("git commit -qm inside; git gc -q")
+    assert changes(project, "apply").returncode == 0
+    assert on_host(project, "git log --format=%s").split() == ["inside", "host", "first"]
 
 
 def test_the_difference_is_a_patch_for_many_files_of_each_kind(project):
