@@ -137,7 +137,7 @@ keymoat_folder(net USES base model LINKS OpenSSL::SSL PkgConfig::cares PkgConfig
 keymoat_folder(vault-adapters USES base model net)
 keymoat_folder(proxy USES base model policy ca audit net vault-adapters LINKS PkgConfig::cares PkgConfig::codecs)
 keymoat_folder(hardening USES base LINKS PkgConfig::seccomp)
-keymoat_folder(sandbox USES base model policy audit hardening LINKS sandbox-inside)
+keymoat_folder(sandbox USES base model policy audit hardening LINKS sandbox-inside PkgConfig::codecs)
 keymoat_folder(engine USES base model policy ca audit net vault-adapters proxy hardening sandbox)
 keymoat_folder(api USES base model policy audit net proxy sandbox engine)
 keymoat_folder(cli USES base model policy ca audit net vault-adapters proxy sandbox engine api LINKS CLI11::CLI11)
@@ -171,10 +171,12 @@ file(READ audit/read/report.html page)
 file(CONFIGURE OUTPUT generated/report_page.inc CONTENT "R\"page(@page@)page\"" @ONLY)
 target_include_directories(audit PRIVATE ${PROJECT_BINARY_DIR}/generated)
 
-# So are the scripts that a grant's clients load.
-foreach(name node-proxy.cjs sitecustomize.py)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS engine/serve/scripts/${name})
-  file(READ engine/serve/scripts/${name} script)
+# So are the scripts that a grant's clients load, and those that a sandbox has for git.
+foreach(file serve/scripts/node-proxy.cjs serve/scripts/sitecustomize.py
+             plan/scripts/git-wrapper.sh plan/scripts/git-filter.sh)
+  get_filename_component(name ${file} NAME)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS engine/${file})
+  file(READ engine/${file} script)
   file(CONFIGURE OUTPUT generated/${name}.inc CONTENT "R\"script(@script@)script\"" @ONLY)
 endforeach()
 target_include_directories(engine PRIVATE ${PROJECT_BINARY_DIR}/generated)

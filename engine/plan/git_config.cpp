@@ -11,135 +11,12 @@ namespace {
 // Shell scripts for a sandbox in which some tracked files cannot be written. git only reports a
 // file that it cannot replace and goes on, which leaves the tree half at one commit and half at
 // another.
-
-// Stands before git on PATH, and refuses the usual commands that would meet such a file. What comes
-// before it sets `top` and `accepted`, which is `accepted_index_file`, and defines `is_unaffected`,
-// which takes the arguments of `git diff`.
-constexpr const char* git_front_script = R"sh(
-IFS=:
-for folder in $PATH; do
-  git=$folder/git
-  if [ -x "$git" ] && ! [ "$git" -ef "$0" ]; then break; fi
-done
-unset IFS
-
-check() {
-  is_unaffected "$@" && return
-  echo "keymoat: git $command would change files that are read-only in this sandbox; nothing was done" >&2
-  exit 1
-}
-
-commit_for() {
-  [ "$1" = - ] && set -- '@{-1}'
-  "$git" rev-parse -q --verify "$1^{commit}" ||
-    "$git" for-each-ref --count=1 --format='%(objectname)' "refs/remotes/*/$1"
-}
-
-# For a command that changes the index and no file. If the filter objects to no file before it, the
-# differences that it leaves are meant.
-only_stages() {
-  "$git" diff --no-ext-diff --no-textconv --ignore-submodules --numstat >/dev/null 2>&1 || exit 0
-  "$git" rev-parse --path-format=absolute --git-path index
-  exit 0
-}
-
-# Prints the path of the index if it is to be accepted after the command.
-examine() (
-  while [ $# -gt 0 ]; do
-    case $1 in
-      -C) cd "$2" 2>/dev/null || exit 0; shift 2 ;;
-      -c) shift 2 ;;
-      --git-dir* | --work-tree*) exit 0 ;;
-      -*) shift ;;
-      *) break ;;
-    esac
-  done
-  if alias=$("$git" config --get "alias.$1" 2>/dev/null); then
-    shift
-    set -f
-    set -- $alias "$@"
-  fi
-  command=$1
-  case $command in
-    checkout | switch | merge | rebase | pull | reset | cherry-pick | revert | stash) shift ;;
-    restore | rm) shift ;;
-    *) exit 0 ;;
-  esac
-  [ "$("$git" rev-parse --show-toplevel 2>/dev/null)" = "$top" ] || exit 0
-  case "$command $* " in
-    reset*" --hard "* | reset*" --keep "* | reset*" --merge "*) ;;
-    restore*" --worktree "* | restore*" -W "*) exit 0 ;;
-    reset* | restore*" --staged "* | restore*" -S "* | rm*" --cached "*) only_stages ;;
-    restore* | rm*) exit 0 ;;
-  esac
-  case "$command $* " in
-    *" -- "?* | *" --help "* | "stash "[!-\ ps]* | "stash pop"* | "stash show"*) exit 0 ;;
-    stash*) set -- HEAD ;;
-    reset*) [ $# -gt 1 ] || set -- HEAD ;;
-    pull*)
-      for word; do shift; case $word in -*) ;; *) set -- "$@" "$word" ;; esac; done
-      "$git" fetch -q "$@" 2>/dev/null || exit 0
-      set -- FETCH_HEAD ;;
-    "rebase  " | "merge  ") set -- '@{upstream}' ;;
-  esac
-  if [ "$command" = checkout ] && [ $# -gt 1 ] && [ "${1#-}" = "$1" ] && [ -e "$2" ]; then exit 0; fi
-  names_branch=
-  for word; do
-    if [ "$names_branch" ]; then names_branch=; continue; fi
-    case $command:$word in
-      *:--*) continue ;;
-      checkout:-*[bB] | switch:-*[cC]) names_branch=yes; continue ;;
-      *:-?*) continue ;;
-    esac
-    commit=$(commit_for "$word" 2>/dev/null) && [ -n "$commit" ] || continue
-    case $command in
-      merge | pull) is_unaffected HEAD "$commit" || check "HEAD...$commit" ;;
-      cherry-pick | revert) check "$commit^!" ;;
-      reset | stash) check "$commit" ;;
-      *) check HEAD "$commit" ;;
-    esac
-  done
-)
-
-index=$(examine "$@" </dev/null) || exit
-[ "$index" ] || exec "$git" "$@"
-"$git" "$@"
-status=$?
-cp "$index" "$accepted" 2>/dev/null
-exit $status
-)sh";
-
-// git's filter for such files, in case a command has met one all the same. It keeps git from
-// recording the old content as a change.
-constexpr const char* git_filter_script = R"sh(mode=$1 path=$2 start=$3 accepted=$4
-refuse() { echo "keymoat: $path $1" >&2; exit 1; }
-# An export, such as `git archive`, does not lock the index.
-is_checkout() { [ -e "$(git rev-parse --git-path index.lock)" ]; }
-if [ -w "./$path" ]; then exec cat; fi
-case $mode in
-  hidden)
-    git cat-file blob ":0:$path" 2>/dev/null || git cat-file blob ":2:$path" 2>/dev/null ||
-      refuse "is hidden in this sandbox, so git cannot record it"
-    exit ;;
-  read-only)
-    was=$(git rev-parse -q --verify "$start:$path")
-    staged() { git rev-parse -q --verify ":0:$path"; }
-    if [ "$was" != "$(staged)" ] &&
-      ! { [ -e "$accepted" ] && [ "$(staged)" = "$(export GIT_INDEX_FILE="$accepted"; staged)" ]; } &&
-      [ "$was" = "$(git hash-object --no-filters -- "$path")" ]; then
-      refuse "is read-only in this sandbox and still as in $start; git cannot record that"
-    fi ;;
-  checkout)
-    [ -e "./$path" ] || ! is_checkout ||
-      refuse "cannot be made, since its folder is read-only in this sandbox" ;;
-  hidden-checkout)
-    place=./$path
-    until [ -e "$place" ]; do place=${place%/*}; done
-    [ "$place" = "./$path" ] || [ -w "$place" ] || ! is_checkout ||
-      refuse "cannot be made, since its folder is hidden in this sandbox" ;;
-esac
-exec cat
-)sh";
+constexpr const char* git_front_script =
+#include "git-wrapper.sh.inc"
+    ;
+constexpr const char* git_filter_script =
+#include "git-filter.sh.inc"
+    ;
 
 std::string git_file(const std::string& name) { return std::string(git_files_folder) + "/" + name; }
 
@@ -216,8 +93,8 @@ void add_git_front(Layout& layout, const Survey& survey) {
   if (survey.repositories.empty() || survey.repositories.front().head.empty()) return;
   const std::string& top = survey.repositories.front().top;
   const auto is_unchanged = [](const std::string& paths) {
-    return "  \"$git\" diff --quiet --no-ext-diff --ignore-submodules \"$@\" --" + paths +
-           " 2>/dev/null\n  [ $? != 1 ] || return\n";
+    return "  \"$git\" diff --quiet --no-relative --no-ext-diff --ignore-submodules \"$@\" --" +
+           paths + " 2>/dev/null\n  [ $? != 1 ] || return\n";
   };
   const auto with = [&](const std::string& path) {
     return " " + shell_word(":(top,literal)" + path_below(path, top));
@@ -246,8 +123,10 @@ void add_git_front(Layout& layout, const Survey& survey) {
     tests += is_unchanged(" :/" + without(layout.workspace()));
   if (tests.empty()) return;
   layout.add_file(std::string(own_programs_folder) + "/git",
-                  "#!/bin/sh\ntop=" + shell_word(top) + "\naccepted=" + accepted_index_file +
-                      "\nis_unaffected() {\n" + tests + "}\n" + git_front_script,
+                  "#!/bin/sh\ntop=" + shell_word(top) +
+                      "\nstart=" + shell_word(survey.repositories.front().head) +
+                      "\naccepted=" + accepted_index_file + "\nis_unaffected() {\n" + tests +
+                      "}\n" + git_front_script,
                   true);
 }
 

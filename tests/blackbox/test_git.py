@@ -256,8 +256,11 @@ def test_hooks_that_a_sandbox_installs_are_for_sandboxes(world):
     assert (world.output(commit), on_host(world, commit)) == ("theirs\nmine", "mine")
 
 
+AHEAD = "git checkout -qb other; echo 22 > lib/b; git commit -qam 2; git checkout main"
+
+
 def test_the_read_only_rest_is_never_recorded_as_reverted(world, monorepo):
-    on_host(world, "git checkout -qb other; echo 22 > lib/b; git commit -qam 2; git checkout main")
+    on_host(world, AHEAD)
     result = world.run("/usr/bin/git checkout other; echo 2 > a; git commit -am 3", cwd=monorepo)
     assert result.returncode != 0 and "`git restore` brings them up to date: lib/b" in result.stderr
     assert on_host(world, "git show other:lib/b") == "22"
@@ -269,6 +272,11 @@ def test_the_read_only_rest_is_never_recorded_as_reverted(world, monorepo):
     [
         "git reset HEAD~1",
         "git -C .. undo",
+        "git -c alias.a=b -c \"alias.b=-p reset 'HEAD~1'\" a",
+        "git --git-dir=../.git --work-tree .. reset HEAD~1",
+        "git reset HEAD~1; git reset ORIG_HEAD; git reset HEAD~1",
+        "git reset --soft HEAD~1; git restore -qS :/",
+        "git reset --soft HEAD~1; git restore --stage :/",
         "git update-index --split-index; git reset --mixed HEAD~1",
         "git reset --soft HEAD~1; git restore --staged :/",
         "git reset --soft HEAD~1; git reset -- ../lib/b; git rm --cached ../lib/new",
@@ -287,18 +295,65 @@ def test_a_commit_that_changed_the_rest_can_be_undone(world, monorepo, undo):
 
 @pytest.mark.parametrize("script", ["{switch}; git reset", "git reset; {switch}"])
 def test_no_reset_makes_git_record_a_file_that_was_left_behind(world, monorepo, script):
-    on_host(world, "git checkout -qb other; echo 22 > lib/b; git commit -qam 2; git checkout main")
+    on_host(world, AHEAD)
     script = script.format(switch="/usr/bin/git checkout other")
     result = world.run(f"{script}; echo 2 > a; git commit -am 3", cwd=monorepo)
     assert result.returncode != 0 and "brings them up to date: lib/b" in result.stderr
     assert on_host(world, "git show other:lib/b") == "22"
 
 
-def test_an_alias_is_refused_like_its_command(world, monorepo):
-    on_host(world, "git checkout -qb other; echo 22 > lib/b; git commit -qam 2; git checkout main")
-    on_host(world, "git branch free; git config alias.co 'checkout -q'")
-    assert "nothing was done" in world.run("git co other", cwd=monorepo).stderr
-    assert world.output("git co free; git branch --show-current", cwd=monorepo) == "free"
+@pytest.mark.parametrize(
+    "setting, command",
+    [
+        ("alias.co 'checkout -q'", "co"),
+        ("alias.co '\"checkout\" -q'", "co"),
+        ("alias.checkout log", "checkout"),
+        ("alias.co 'checkout -q'", "-c alias.go=co go"),
+        ("diff.relative true", "checkout"),
+        ("pull.rebase false", "pull -X ours ."),
+        ("a.b c", "reset"),
+    ],
+)
+def test_every_spelling_is_refused_like_its_command(world, monorepo, setting, command):
+    on_host(world, f"{AHEAD}; git checkout -qb free; echo 2 > app/a; git commit -qam 2")
+    on_host(world, f"git checkout main; git config {setting}")
+    assert "nothing was done" in world.run(f"git {command} other", cwd=monorepo).stderr
+    world.output(f"git {command} free", cwd=monorepo)
+    assert on_host(world, "git rev-parse HEAD") == on_host(world, "git rev-parse free")
+
+
+def test_a_hard_reset_is_refused_if_only_the_index_differs(world, monorepo):
+    on_host(world, "echo 2 | tee app/a lib/b; git commit -qam 2")
+    result = world.run("git reset -q HEAD~1; git reset --hard ORIG_HEAD", cwd=monorepo)
+    assert "nothing was done" in result.stderr
+    world.output("git reset ORIG_HEAD && git reset --hard", cwd=monorepo)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "merge --autostash other",
+        "rebase --autost other",
+        "pull --rebase --autostash . other",
+        "-c merge.autoStash merge other",
+        "-c rebase.autoStash=yes rebase other",
+        "-c rebase.autoStash=true pull --rebase . other",
+    ],
+)
+def test_no_autostash_loses_an_edit(world, monorepo, command):
+    script = "git checkout -qb other; echo 2 > app/b; git add app/b; git commit -qm 2; "
+    script += "git checkout main; git commit -q --allow-empty -m 3; echo mine | tee app/a lib/b"
+    on_host(world, script)
+    assert "would stash changes to files" in world.run(f"git {command}", cwd=monorepo).stderr
+    assert on_host(world, "cat app/a lib/b; git restore lib/b").split() == ["mine", "mine"]
+    assert world.output(f"git {command} >&2 && cat a b", cwd=monorepo).split() == ["mine", "2"]
+
+
+def test_a_merge_without_an_autostash_leaves_a_read_only_edit_alone(world, monorepo):
+    script = "git checkout -qb other; echo 2 > app/a; git commit -qam 2; git checkout main; "
+    on_host(world, script + "git config merge.autoStash true; echo mine > lib/b")
+    seen = world.output("git merge -q --no-autostash other && cat a ../lib/b", cwd=monorepo)
+    assert seen.split() == ["2", "mine"]
 
 
 def make_branches_beside_read_only_paths(world):
