@@ -154,7 +154,7 @@ SandboxPlan plan_sandbox(const Grant& grant, const Authority& authority,
   plan.listeners = listeners_for(grant.task());
   plan.spec = make_spec(layout, request.settings, plan.listeners);
   plan.spec.indexes = survey.indexes;
-  plan.spec.pinned_refs = survey.pinned_refs;
+  plan.spec.pins = survey.pins;
   if (const std::optional<Volume>& volume = request.volume) {
     put_on_volume(plan.spec.mounts, layout.workspace(), "workspace", *volume);
     put_on_volume(plan.spec.mounts, layout.home(), "home", *volume);

@@ -81,7 +81,7 @@ ChangeStore::Pairs ChangeStore::read_pairs(const std::string& name, bool is_requ
   const std::string text = must(read_file(folder_ + "/" + name, SIZE_MAX));
   const auto parts = split(text, '\0');
   Pairs pairs;
-  for (size_t i = 0; i + 1 < parts.size(); i += 2) pairs.emplace(parts[i], parts[i + 1]);
+  for (size_t i = 0; i + 1 < parts.size(); i += 2) pairs[std::string(parts[i])] = parts[i + 1];
   return pairs;
 }
 

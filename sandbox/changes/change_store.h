@@ -4,8 +4,10 @@
 //   changes/RUN/base       each entry of the workspace when the run began: path NUL stamp NUL
 //   changes/RUN/modes      if it is there, the mode that each folder then had: path NUL number NUL
 //   changes/RUN/indexes    if it is there, what each git index then had staged: path NUL digest NUL
-//   changes/RUN/pins       if it is there, the git refs that were pinned: path NUL NUL
+//   changes/RUN/pins       if it is there, what each pinned ref then said: path NUL hex NUL
 //   changes/RUN/layers/    overlayfs's `upper` and `work` folders
+//
+// A durable sandbox adds to `indexes` and `pins` at each start, and the last pair for a path holds.
 #pragma once
 
 #include <sys/stat.h>

@@ -9,7 +9,7 @@
 
 #include "base/folders.h"
 #include "base/stamp.h"
-#include "sandbox/git/pinned_refs.h"
+#include "sandbox/git/pins.h"
 
 namespace keymoat::inline sandbox {
 namespace {
@@ -75,6 +75,7 @@ Fd open_workspace(const std::string& path) {
 Changes::Changes(const ChangeStore& store, Strings overwrite)
     : overwrite_(std::move(overwrite)),
       workspace_(store.workspace()),
+      upper_path_(real_path(store.upper()).value_or("")),
       host_(open_workspace(workspace_)),
       upper_(open_folder(store.upper())),
       base_(store.base()),
@@ -167,14 +168,28 @@ void Changes::list_deletions() {
 void Changes::list_writes() {
   for (const auto& [path, mode] : written_) {
     const struct stat on_host = host_.status(path);
+    if (S_ISDIR(mode) && !on_host.st_mode && contains(path, "/refs/") && holds_only_pins(path))
+      continue;
     if (S_ISDIR(mode) && S_ISDIR(on_host.st_mode)) list_folder_mode(path, on_host.st_mode);
     if (is_same_on_host(path, on_host) || has_old_entries(upper_, path)) continue;
-    if (pins_.contains(path) && is_still_pinned(upper_.status(path))) continue;
+    if (is_still_pinned(pins_, upper_path_, path)) continue;
     const auto before = base_.find(path);
     const bool existed = before != base_.end() && (before->second == "folder") == S_ISDIR(mode);
     list_.push_back({existed ? Change::Kind::modified : Change::Kind::added, path, S_ISDIR(mode),
                      changed_on_host(path, on_host)});
   }
+}
+
+// As the folder that is made for a packed branch with a slash in its name.
+bool Changes::holds_only_pins(const std::string& folder) const {
+  bool has_pin = false;
+  for (auto below = written_.lower_bound(folder + "/");
+       below != written_.end() && is_within(below->first, folder); ++below) {
+    if (S_ISDIR(below->second)) continue;
+    if (!is_still_pinned(pins_, upper_path_, below->first)) return false;
+    has_pin = true;
+  }
+  return has_pin;
 }
 
 // overlayfs copies a folder's mode when anything in it is written, so only a difference from the
@@ -200,9 +215,19 @@ bool Changes::has_old_entries(const FolderCache& tree, const std::string& path) 
 }
 
 bool Changes::changed_on_host(const std::string& path, const struct stat& on_host) const {
+  if (is_within_any(path, overwrite_)) return false;
+  const std::string full_path = workspace_ + "/" + path;
+  if (const auto pin = pins_.find(path); pin != pins_.end())
+    return pin_value(full_path) != pin->second;
   const auto before = base_.find(path);
-  return stamp_of(on_host) != (before == base_.end() ? "" : before->second) &&
-         !is_within_any(path, overwrite_) && !has_old_entries(host_, path);
+  if (stamp_of(on_host) != (before == base_.end() ? "" : before->second))
+    return !has_old_entries(host_, path);
+  // A ref that has no file may have moved in packed-refs.
+  const std::optional<PackedRef> packed =
+      on_host.st_mode ? std::nullopt : find_packed_ref(full_path);
+  if (!packed || !is_within(packed->file, workspace_)) return false;
+  const auto file_before = base_.find(path_below(packed->file, workspace_));
+  return file_before == base_.end() || file_before->second != stamp_of(packed->file);
 }
 
 bool Changes::is_same_on_host(const std::string& path, const struct stat& on_host) const {

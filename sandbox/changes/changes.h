@@ -44,6 +44,7 @@ class Changes {
   void list_deletions();
   void list_writes();
   void list_folder_mode(const std::string& path, mode_t on_host);
+  bool holds_only_pins(const std::string& folder) const;
   void hold_back_git_folders();
   void hold_back_renames();
   bool changed_on_host(const std::string& path, const struct stat& on_host) const;
@@ -55,6 +56,7 @@ class Changes {
 
   Strings overwrite_;
   std::string workspace_;
+  std::string upper_path_;
   FolderCache host_;
   FolderCache upper_;
   ChangeStore::Pairs base_;

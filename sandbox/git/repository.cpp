@@ -46,12 +46,6 @@ bool read_to_end(const Fd& pipe, std::string& text, Clock::time_point deadline) 
   return false;
 }
 
-std::string common_folder_of(const std::string& git_folder) {
-  const bool is_linked =
-      file_name(parent_path(git_folder)) == "worktrees" && path_exists(git_folder + "/commondir");
-  return is_linked ? parent_path(parent_path(git_folder)) : git_folder;
-}
-
 std::string index_bytes(const std::string& path) {
   return read_entry(path, max_index_size).value_or(FileCopy()).text;
 }
@@ -61,6 +55,12 @@ std::optional<GitIndex> read_index(const std::string& path, const std::string& g
 }
 
 }  // namespace
+
+std::string common_folder_of(const std::string& git_folder) {
+  const bool is_linked =
+      file_name(parent_path(git_folder)) == "worktrees" && path_exists(git_folder + "/commondir");
+  return is_linked ? parent_path(parent_path(git_folder)) : git_folder;
+}
 
 std::optional<GitIndex> parse_index(std::string bytes, const std::string& git_folder,
                                     const std::string& own_folder) {

@@ -25,6 +25,9 @@ std::string named_git_folder(const std::string& pointer);
 
 bool is_git_folder(const std::string& folder);
 
+// The same folder, unless it is that of a linked worktree.
+std::string common_folder_of(const std::string& git_folder);
+
 inline constexpr size_t max_index_size = 1024 * mib;
 
 ObjectFormat object_format_of(const std::string& git_folder);

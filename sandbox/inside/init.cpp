@@ -13,7 +13,7 @@
 #include "hardening/landlock.h"
 #include "hardening/privileges.h"
 #include "sandbox/git/index_update.h"
-#include "sandbox/git/pinned_refs.h"
+#include "sandbox/git/pins.h"
 #include "sandbox/inside/network.h"
 #include "sandbox/inside/seccomp.h"
 #include "sandbox/spec/messages.h"
@@ -93,7 +93,7 @@ void build(Channel& channel, Channel& launcher, const SandboxSpec& spec, const U
   limit_processes(spec.process_limit);
   drop_privileges();
   if (spec.landlock) restrict_with_landlock(spec.mounts);
-  for (const GitRef& ref : spec.pinned_refs) pin_ref(ref);
+  for (const std::string& path : spec.pins) pin(path);
   for (const IndexUpdate& update : spec.indexes) update_index_for_sandbox(update);
   FilterOptions filter = backend_for(spec).filter;
   filter.user_namespaces = filter.user_namespaces || spec.user_namespaces;

@@ -102,21 +102,12 @@ struct IndexUpdate {
 };
 BOOST_DESCRIBE_STRUCT(IndexUpdate, (), (top, git_folder, user, group, covered))
 
-// See sandbox/git/pinned_refs.h.
-struct GitRef {
-  std::string path() const { return git_folder + "/" + name; }
-
-  std::string git_folder;
-  std::string name;
-};
-BOOST_DESCRIBE_STRUCT(GitRef, (), (git_folder, name))
-
 struct SandboxSpec {
   std::string backend;
   std::vector<Mount> mounts;  // parents first
   NetworkSpec network;
   std::vector<IndexUpdate> indexes;
-  std::vector<GitRef> pinned_refs;
+  Strings pins;  // see sandbox/git/pins.h
   uint64_t scratch_size = 0;
   uint64_t time_limit_ms = 0;  // 0: none
   uint64_t process_limit = 0;
@@ -127,7 +118,7 @@ struct SandboxSpec {
   IsolateSpec isolate;
 };
 BOOST_DESCRIBE_STRUCT(SandboxSpec, (),
-                      (backend, mounts, network, indexes, pinned_refs, scratch_size, time_limit_ms,
+                      (backend, mounts, network, indexes, pins, scratch_size, time_limit_ms,
                        process_limit, landlock, user_namespaces, guest, workspace, isolate))
 
 // What the monitor watches a sandbox through.

@@ -5,6 +5,7 @@
 #include "base/folders.h"
 #include "base/owned.h"
 #include "sandbox/workspace/env_file.h"
+#include "sandbox/workspace/reftable.h"
 
 namespace keymoat::inline sandbox {
 namespace {
@@ -237,6 +238,10 @@ void HiddenFiles::add_to(Survey& survey, const std::vector<FileCopy>& copies,
   }
   for (const auto& [path, place] : places) {
     if (innermost_around(parent_path(path), folders)) continue;
+    if (place.with_fakes && place.reason == Reason::none && is_reftable(path)) {
+      committed.push_back(path);
+      continue;
+    }
     const Repository* repository = readable_repository(path, survey, repositories);
     const bool is_readable = repository && !innermost_around(repository->git_folder(), folders);
     add_place(path, place, is_readable ? repository : nullptr, survey, committed);

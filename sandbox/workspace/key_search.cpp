@@ -9,6 +9,7 @@
 #include "base/folders.h"
 #include "sandbox/os/tree.h"
 #include "sandbox/workspace/parallel.h"
+#include "sandbox/workspace/reftable.h"
 
 namespace keymoat::inline sandbox {
 namespace {
@@ -32,13 +33,14 @@ constexpr std::string_view settings_starts[] = {"config",     "settings", "secre
 constexpr std::string_view bulk_folders[] = {"node_modules", "site-packages", "__pycache__"};
 
 size_t size_limit_for(const std::string& path) {
+  if (is_reftable(path)) return max_reftable_size;
   if (is_reflog(path)) return max_settings_size;
   return is_settings_name(path.c_str() + path.rfind('/') + 1) ? max_settings_size : max_other_size;
 }
 
 // The likeliest to hold a key, among large files.
 bool is_settings_or_log(const std::string& path) {
-  return size_limit_for(path) == max_settings_size ||
+  return size_limit_for(path) >= max_settings_size ||
          matches_any({"*.log", "*.log.*", "*.out", "*.har"}, path);
 }
 
@@ -61,10 +63,13 @@ SearchedFile search_file(const std::string& path, const KeyReplacer& keys, uid_t
   const struct stat status = status_of(file.get());
   if (!S_ISREG(status.st_mode) || !can_sandbox_read(status, owner)) return {};
   const auto size = static_cast<size_t>(status.st_size);
-  if (size > limit) return {.size_left_out = starts_like_text(file) ? size : 0};
+  if (size > limit)
+    return {.size_left_out = is_reftable(path) || starts_like_text(file) ? size : 0};
   std::string text = read_up_to(file, size);
-  if (!keys.replace(text)) return {.size = size};
-  return {FileCopy{path, std::move(text), S_IFREG | (status.st_mode & 0777)}, size};
+  if (is_reftable(path)) text = reflog_blocks_of(text);
+  const size_t searched = text.size();
+  if (!keys.replace(text)) return {.size = searched};
+  return {FileCopy{path, std::move(text), S_IFREG | (status.st_mode & 0777)}, searched};
 }
 
 size_t depth_of(const std::string& path) { return std::ranges::count(path, '/'); }
@@ -110,7 +115,9 @@ void CopySearch::add_folder(const std::string& root, const FolderScan& scan) {
         first_.push_back({folder + "/" + name, owner});
     }
     // Of git's other files, only the reflogs repeat a URL as it was typed.
-    if (contains(folder + "/", "/.git/") && !is_reflog(folder + "/")) continue;
+    if (contains(folder + "/", "/.git/") && !is_reflog(folder + "/") &&
+        file_name(folder) != "reftable")
+      continue;
     folders_.push_back({folder, owner});
     file_count_ += listing.file_count;
   }

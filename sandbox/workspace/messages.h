@@ -103,7 +103,7 @@ struct Survey {
   std::vector<FileCopy> git_files;  // that settings name, by their paths inside
   std::vector<RepositoryView> repositories;
   std::vector<IndexUpdate> indexes;
-  std::vector<GitRef> pinned_refs;
+  Strings pins;  // see sandbox/git/pins.h
   std::vector<PrivateCopy> configs;
   std::vector<PrivateCopy> reflogs;  // those that hold a key
   std::vector<PrivateFolder> hooks;
@@ -114,8 +114,8 @@ struct Survey {
 BOOST_DESCRIBE_STRUCT(Survey, (),
                       (guard, began, findings, enclosing_top, git_folder, referenced, programs,
                        unseen_worktrees, read_only, hidden, ways_out, stand_ins, whole_copies,
-                       tracked, git_config, git_filters, git_files, repositories, indexes,
-                       pinned_refs, configs, reflogs, hooks, set_aside))
+                       tracked, git_config, git_filters, git_files, repositories, indexes, pins,
+                       configs, reflogs, hooks, set_aside))
 
 // Sent after the survey: all that the sandbox will see of the host's.
 struct SharedPlaces {

@@ -5,6 +5,7 @@
 #include <future>
 #include <list>
 
+#include "sandbox/git/pins.h"
 #include "sandbox/workspace/git_survey.h"
 #include "sandbox/workspace/guarded_folder.h"
 #include "sandbox/workspace/hidden_files.h"
@@ -43,7 +44,8 @@ class Workspace {
   void add_config_copy(const std::string& config);
   void show_set_aside(const std::string& root, GuardedFolder* folder);
   void note_indexes_for_overlay(const Triggers& triggers);
-  void plan_pinned_refs(const Triggers& triggers);
+  bool is_in_overlay(const std::string& path) const;
+  void plan_pins(const Triggers& triggers);
   std::future<void> start_owner_change() const;
   void plan_index_updates(const Triggers& triggers, bool is_own_changed);
   GuardedFolder* folder_holding(const std::string& path);
@@ -83,6 +85,7 @@ class Workspace {
   PathSet unlisted_;                                  // the folders in those that could not be read
   std::map<std::string, std::string> real_settings_;  // by the values that were shown with fakes
   std::string index_stamp_;
+  Pins pins_;
   std::map<std::string, std::string> index_digests_;  // for an overlay
 };
 

@@ -3,40 +3,53 @@
 
 #include "base/folders.h"
 #include "sandbox/changes/change_store.h"
-#include "sandbox/git/pinned_refs.h"
 #include "sandbox/workspace/workspace.h"
 
 namespace keymoat::inline sandbox {
 
+namespace {
+
+void add_pairs(const std::string& file, const ChangeStore::Pairs& pairs) {
+  if (pairs.empty()) return;
+  std::string text = path_exists(file) ? must(read_file(file, SIZE_MAX)) : "";
+  for (const auto& [path, value] : pairs) text += path + '\0' + value + '\0';
+  must(replace_file(file, text));
+}
+
+}  // namespace
+
+// Whether a durable sandbox has written there in an earlier run.
+bool Workspace::is_in_overlay(const std::string& path) const {
+  return path_exists(request_.overlay_store + "/layers/upper/" +
+                     path_below(path, request_.workspace));
+}
+
 // See `ChangeStore::indexes`.
 void Workspace::note_indexes_for_overlay(const Triggers& triggers) {
-  if (path_exists(request_.overlay_store + "/indexes")) return;  // a durable sandbox goes on
-  std::string text;
   for (const std::string& folder : triggers.git_folders) {
     const std::string index = folder + "/index";
-    text += path_below(index, request_.workspace) + '\0' +
-            (index_digests_[index] = index_digest(index, folder)) + '\0';
+    if (!is_in_overlay(index))
+      index_digests_[path_below(index, request_.workspace)] = index_digest(index, folder);
   }
-  must(create_file(request_.overlay_store + "/indexes", text));
+  add_pairs(request_.overlay_store + "/indexes", index_digests_);
 }
 
 // See `ChangeStore::pins`.
-void Workspace::plan_pinned_refs(const Triggers& triggers) {
-  const std::string upper = request_.overlay_store + "/layers/upper/";
-  const std::string file = request_.overlay_store + "/pins";
-  std::string text = path_exists(file) ? must(read_file(file)) : "";
+void Workspace::plan_pins(const Triggers& triggers) {
   for (const std::string& top : triggers.tops) {
     const std::optional<Repository> repository = Repository::at(top);
-    // What a durable sandbox has written there earlier must not be taken for a pin.
     if (!repository || !is_within(repository->common_folder(), request_.workspace) ||
-        path_exists(upper + path_below(repository->common_folder(), request_.workspace)))
+        is_in_overlay(repository->common_folder()))
       continue;
-    for (const GitRef& ref : refs_to_pin(*repository)) {
-      text += path_below(ref.path(), request_.workspace) + '\0' + '\0';
-      survey_.pinned_refs.push_back(ref);
+    for (const std::string& path : refs_to_pin(*repository)) {
+      pins_[path_below(path, request_.workspace)] = pin_value(path);
+      survey_.pins.push_back(path);
     }
+    const std::string index = repository->git_folder() + "/index";
+    const auto digest = index_digests_.find(path_below(index, request_.workspace));
+    if (digest != index_digests_.end() && !digest->second.empty()) survey_.pins.push_back(index);
   }
-  if (!survey_.pinned_refs.empty()) must(replace_file(file, text));
+  add_pairs(request_.overlay_store + "/pins", pins_);
 }
 
 // The files that were made to mount on, indexes in which nothing new is staged, and the pins that
@@ -53,15 +66,20 @@ void Workspace::clear_own_changes_from_overlay() const {
     const std::string path = upper + "/" + path_below(copy.file.path, request_.workspace);
     if (is_empty_file(path)) remove(path);
   }
+  Strings staged;  // the git folders, or for a linked worktree the one that it shares
   for (const auto& [index, digest] : index_digests_) {
-    const std::string path = upper + "/" + path_below(index, request_.workspace);
-    if (!digest.empty() && index_digest(path, parent_path(index)) == digest) remove(path);
+    const std::string path = upper + "/" + index;
+    const std::string folder = parent_path(request_.workspace + "/" + index);
+    if (!digest.empty() && index_digest(path, folder) == digest) remove(path);
+    if (path_exists(path)) staged.push_back(common_folder_of(folder));
   }
-  for (const GitRef& ref : survey_.pinned_refs) {
-    const GitRef pin{upper + "/" + path_below(ref.git_folder, request_.workspace), ref.name};
-    if (!path_exists(pin.git_folder + "/index") && is_still_pinned(entry_status(pin.path())))
-      remove(pin.path());
+  Strings unneeded;
+  for (const auto& [path, value] : pins_) {
+    if (!is_within_any(request_.workspace + "/" + path, staged) &&
+        is_still_pinned(pins_, upper, path))
+      unneeded.push_back(upper + "/" + path);
   }
+  for (const std::string& path : unneeded) remove(path);
 }
 
 }  // namespace keymoat::inline sandbox

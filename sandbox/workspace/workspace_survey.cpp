@@ -66,7 +66,7 @@ const Survey& Workspace::survey(const std::function<KeyReplacer()>& receive_keys
   if (!request_.workspace.empty()) add_views(git);
   if (!request_.overlay_store.empty()) {
     note_indexes_for_overlay(triggers);
-    plan_pinned_refs(triggers);
+    plan_pins(triggers);
     show_set_aside(request_.workspace, nullptr);
   }
   for (GuardedFolder& folder : folders_) {

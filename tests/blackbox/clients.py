@@ -74,6 +74,13 @@ def use_recent_clients(world):
     world.env["PATH"] = f"{reachable(REPOSITORY / 'build/clients')}/bin:{world.env['PATH']}"
 
 
+def use_reftables(world):
+    """Puts a recent git first on the world's PATH, whose new repositories have that format."""
+    prefix = reachable(REPOSITORY / "build/git")
+    world.env["PATH"] = f"{prefix}/bin:{world.env['PATH']}"
+    world.env["GIT_DEFAULT_REF_FORMAT"] = "reftable"
+
+
 def node_modules():
     need("node")
     return reachable(CLIENTS / "node_modules")

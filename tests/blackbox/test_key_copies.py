@@ -5,6 +5,7 @@ import sys
 from urllib.parse import quote
 
 import pytest
+from clients import use_reftables
 from isolation import kinds
 from repositories import make_repository, on_host
 from world import API
@@ -56,6 +57,28 @@ def test_a_key_in_a_reflog(world):
     assert "pull " in seen and world.key not in seen
     newest, older, _ = on_host(world, "git reflog main").splitlines()
     assert "inside" in newest and world.key in older
+
+
+@pytest.mark.parametrize("object_format", ["sha1", "sha256"])
+def test_a_key_in_the_reflog_of_a_reftable_is_refused(world, object_format):
+    use_reftables(world)
+    world.env["GIT_DEFAULT_HASH"] = object_format
+    make_repository(world)
+    assert world.output("git reflog --format=%gs") == "commit (initial): first"
+    # The newer entries fill several blocks before the one with the key.
+    script = f"git update-ref -m 'pull {world.key}' --create-reflog refs/z HEAD; "
+    script += "for n in 1 2 3 4 5 6; do git commit -q --allow-empty -m $(seq -s, 400); done; "
+    on_host(world, script + "git pack-refs")
+    result = world.run("git reflog --all")
+    assert result.returncode != 0 and result.stdout == ""
+    assert "git has a real key in" in result.stderr and "/.git/reftable/" in result.stderr
+    world.output("git commit --allow-empty -m 2", flags=["--allow-committed-keys"])
+    assert world.run("true").returncode != 0
+    world.sandbox["hide"] = [".git"]
+    assert world.output("ls -A .git") == ""
+    del world.sandbox["hide"]
+    on_host(world, "git reflog expire --expire=now --all; git pack-refs")
+    assert world.key not in world.output("git reflog --all")
 
 
 HOLD_LEASE = """

@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from clients import use_reftables
 from isolation import both_users
 from repositories import make_repository, on_host
 
@@ -217,14 +218,21 @@ def test_only_what_is_staged_makes_the_index_a_conflict(project, inside, outside
 
 
 BRANCHES = ["", "git gc -q", "git switch -qc topic/one; git gc -q", "git switch -q --detach"]
+BRANCHES.append("git rev-parse --show-ref-format | grep -x reftable")
 HOST_COMMITS = "echo host > new; git add new; git commit -qm host"
+
+
+def start_on(project, branch):
+    if "reftable" in branch:
+        use_reftables(project)
+    make_repository(project)
+    on_host(project, branch)
 
 
 @both_users
 @pytest.mark.parametrize("branch", BRANCHES)
 def test_no_commit_undoes_one_that_the_host_made_during_the_run(project, branch):
-    make_repository(project)
-    on_host(project, branch)
+    start_on(project, branch)
     commit = "echo new > edit; git commit -qam 2; git log --format=%s; "
     commit += "git show --name-only --diff-filter=DM --format="
     process = project.started(f"echo; read a; {commit}")
@@ -237,8 +245,7 @@ def test_no_commit_undoes_one_that_the_host_made_during_the_run(project, branch)
 @both_users
 @pytest.mark.parametrize("branch", BRANCHES)
 def test_a_branch_is_a_change_only_if_the_sandbox_moved_it(project, branch):
-    make_repository(project)
-    on_host(project, branch)
+    start_on(project, branch)
     assert project.run("git status -s").stderr == ""
     assert project.keymoat("changes", "list").stdout == ""
     project.output("echo new > edit; git add edit")
@@ -247,6 +254,48 @@ def test_a_branch_is_a_change_only_if_the_sandbox_moved_it(project, branch):
     project.output("git commit -qm inside; git gc -q")
     assert changes(project, "apply").returncode == 0
     assert on_host(project, "git log --format=%s").split() == ["inside", "host", "first"]
+
+
+@both_users
+@pytest.mark.parametrize("branch", BRANCHES)
+def test_a_commit_of_the_host_is_not_staged_inside(project, branch):
+    start_on(project, branch)
+    process = project.started("echo; read a; git status -s")
+    on_host(project, HOST_COMMITS)
+    assert project.finish(process, "\n").stdout == "?? new\n"
+    assert project.keymoat("changes", "list").stdout == ""
+
+
+@pytest.mark.parametrize("branch", BRANCHES)
+def test_the_sandboxs_side_of_a_git_conflict_is_whole(project, branch):
+    start_on(project, branch)
+    project.output("echo new > edit; git commit -qam inside")
+    on_host(project, f"{HOST_COMMITS}; git pack-refs --all")
+    assert changes(project, "apply", "--overwrite", ".git").returncode == 0
+    assert on_host(project, "git log --format=%s").split() == ["inside", "first"]
+
+
+@pytest.mark.parametrize("name", ["main", "other"])
+@pytest.mark.parametrize("host_moves_it", [True, False])
+def test_a_packed_branch_conflicts_only_if_the_host_moved_it(project, name, host_moves_it):
+    make_repository(project)
+    on_host(project, "git branch other; git pack-refs --all; rm -r .git/logs")
+    on_host(project, "git config core.logAllRefUpdates false")
+    move = "git update-ref refs/heads/{} $(git commit-tree -m {} -p HEAD HEAD:)"
+    project.output(move.format(name, "inside") + f"; touch -d @0 .git/refs/heads/{name}")
+    if host_moves_it:
+        on_host(project, move.format(name, "host") + "; git pack-refs --all")
+    assert changes(project, "apply").returncode == host_moves_it
+    subject = on_host(project, f"git log -1 --format=%s {name}")
+    assert subject == ("host" if host_moves_it else "inside")
+
+
+def test_packing_a_branch_on_the_host_is_no_conflict(project):
+    make_repository(project)
+    project.output("echo new > edit; git commit -qam inside")
+    on_host(project, "git pack-refs --all")
+    assert changes(project, "apply").returncode == 0
+    assert on_host(project, "git log --format=%s").split() == ["inside", "first"]
 
 
 def test_the_difference_is_a_patch_for_many_files_of_each_kind(project):

@@ -40,6 +40,7 @@ void git_config(std::string_view input);
 void git_index(std::string_view input);
 void git_push(std::string_view input);
 void git_pattern(std::string_view input);
+void git_reftable(std::string_view input);
 void ssh_command(std::string_view input);
 void ssh_agent(std::string_view input);
 void ssh_key_file(std::string_view input);

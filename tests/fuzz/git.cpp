@@ -1,7 +1,9 @@
-// git's files, which a sandbox can write: the configuration, the index, and patterns of paths.
+// git's files, which a sandbox can write: the configuration, the index, patterns of paths, and
+// tables of refs.
 #include "sandbox/git/ignore_pattern.h"
 #include "sandbox/git/index_file.h"
 #include "sandbox/git/settings.h"
+#include "sandbox/workspace/reftable.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace keymoat::fuzz {
@@ -58,6 +60,10 @@ void git_pattern(std::string_view input) {
   if (listed(parts, "") || listed(parts, ".")) return;
   const auto exact = IgnorePattern::parse(IgnorePattern::line_for(path));
   require(exact && exact->matches(path, false), "a path matches its own pattern");
+}
+
+void git_reftable(std::string_view input) {
+  require(reflog_blocks_of(input).size() <= max_reftable_size, "the result is bounded");
 }
 
 }  // namespace keymoat::fuzz
