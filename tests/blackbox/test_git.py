@@ -349,6 +349,50 @@ def test_no_autostash_loses_an_edit(world, monorepo, command):
     assert world.output(f"git {command} >&2 && cat a b", cwd=monorepo).split() == ["mine", "2"]
 
 
+DIVERGED = """git checkout -qb other; seq 9 > app/b; git add app/b; git commit -qm b; git checkout main
+    git merge other; git checkout other; echo 10 >> app/b; git commit -qam 2; git checkout main
+    git commit -q --allow-empty -m 3; echo mine > lib/b"""
+
+
+@pytest.mark.parametrize(
+    "command", ["merge --no-edit", "pull --no-rebase .", "switch -m", "checkout -qm"]
+)
+def test_no_merge_loses_an_edit(world, monorepo, command):
+    on_host(world, f"{DIVERGED}; echo mine > app/a; sed -i 1d app/b")
+    before = on_host(world, "git diff HEAD; git branch")
+    assert "could lose uncommitted edits" in world.run(f"git {command} other", cwd=monorepo).stderr
+    assert on_host(world, "git diff HEAD; git branch") == before
+    script = f"git commit -qm mine . && git {command} other >&2 && tail -n1 b"
+    assert world.output(script, cwd=monorepo) == "10"
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "echo 2 > a; git stash push -m note a; git stash pop",
+        "echo 2 > a; git add a; git stash --staged",
+        "git -c rebase.autoStash=true -c pull.rebase=false pull . other",
+        "echo 0 >> b; git commit -m 4 b; ! git merge other; git reset --merge",
+        "git reset --keep HEAD~1",
+        "git reset other b",
+    ],
+)
+def test_an_edit_in_the_read_only_rest_does_not_stop_other_commands(world, monorepo, script):
+    on_host(world, DIVERGED)
+    assert world.output(f"set -e; ({script}) >&2; cat ../lib/b", cwd=monorepo) == "mine"
+    assert "nothing was done" in world.run("git stash -- :/", cwd=monorepo).stderr
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["rebase -i --root", "rebase -X theirs", "cherry-pick main..other", "pull --depth 5 . other"],
+)
+def test_a_command_is_refused_however_it_names_its_commits(world, monorepo, command):
+    on_host(world, f"{AHEAD}; git branch -u other")
+    assert "nothing was done" in world.run(f"git {command}", cwd=monorepo).stderr
+    assert world.output("git rebase -X theirs main >&2; git status -s", cwd=monorepo) == ""
+
+
 def test_a_merge_without_an_autostash_leaves_a_read_only_edit_alone(world, monorepo):
     script = "git checkout -qb other; echo 2 > app/a; git commit -qam 2; git checkout main; "
     on_host(world, script + "git config merge.autoStash true; echo mine > lib/b")

@@ -45,18 +45,25 @@ add_setting() {
 
 # Notes the options that matter here. git takes any unique start of a long one.
 read_options() {
-  mode='' staged='' worktree='' autostash='' has_paths=''
+  mode='' staged='' worktree='' autostash='' rebases='' has_paths=''
   while [ $# -gt 0 ]; do
     case $command:$1 in
       *:--) has_paths=${2:+yes}; break ;;
-      *:--help | *:--abort | *:--continue | *:--quit | *:--skip | *:--edit-todo | *:--show-c*) exit 0 ;;
-      reset:--ha* | reset:--k* | reset:--me*) mode=writes ;;
+      *:-h | *:--help | *:--git-completion-helper*) exit 0 ;;
+      *:--abort | *:--continue | *:--quit | *:--skip | *:--edit-todo | *:--show-c*) exit 0 ;;
+      reset:--ha*) mode=hard ;;
+      reset:--k*) mode=keep ;;
       reset:--so*) mode=soft ;;
-      restore:--st* | rm:--c*) staged=yes ;;
+      reset:--me* | checkout:--me* | switch:--me* | checkout:--con* | switch:--con*) mode=merge ;;
+      rebase:--root) mode=root ;;
+      restore:--st* | stash:--st* | stash:-S | rm:--c*) staged=yes ;;
       restore:--w*) worktree=yes ;;
+      pull:--no-reb* | pull:--rebase=false) rebases=false ;;
+      pull:--reb* | pull:-r) rebases=true ;;
       *:--autost*) autostash=true ;;
       *:--no-autost*) autostash=false ;;
       *:--*) ;;
+      checkout:-* | switch:-*) case ${1%%[bBcC]*} in *m*) mode=merge ;; esac ;;
       restore:-*)
         case ${1%%s*} in *S*) staged=yes ;; esac
         case ${1%%s*} in *W*) worktree=yes ;; esac ;;
@@ -65,15 +72,78 @@ read_options() {
   done
 }
 
-# If git cannot put a file back for an autostash, it stops with the other files' edits gone and no
-# stash saved.
+# Whether the next word belongs to the option $1.
+takes_value() {
+  case $command:$1 in
+    *:--strategy | *:--strategy-option | *:--message | *:--exec | *:--file | *:--mainline) ;;
+    *:--depth | *:--deepen | *:--jobs | *:--orphan | *:--create | *:--force-create) ;;
+    *:--*) return 1 ;;
+    merge:-[sXmF] | pull:-[sXj] | rebase:-[sXx] | cherry-pick:-[Xm] | revert:-[Xm] | stash:-*m) ;;
+    checkout:-*[bB] | switch:-*[cC]) ;;
+    *) return 1 ;;
+  esac
+}
+
+# Prints a line, `read-only` or `writable`, for each file with uncommitted changes in the paths "$@".
+edited_files() {
+  "$git" -c core.quotepath=false diff --no-relative --ignore-submodules --name-only HEAD -- "$@" \
+    2>/dev/null | while read -r file; do
+    if [ -e "$top/$file" ] && ! [ -w "$top/$file" ]; then echo read-only; else echo writable; fi
+  done
+}
+
+# A merge and an autostash may clear all edits and then put them back. If git cannot clear a file, it
+# stops with the others' edits gone and no stash saved.
+check_merge() {
+  is_unaffected HEAD && is_unaffected --cached HEAD && return
+  edited_files | grep -q writable || return 0
+  refuse "could lose uncommitted edits, since some are in"
+}
+
 check_autostash() {
-  [ "$command" = pull ] && sections='pull|merge|rebase' || sections=$command
-  [ "$autostash" ] || autostash=$("$git" config --type=bool --get-regexp "^($sections)\.autostash$" |
-    awk '{ value[$1] = $2 } END { for (key in value) if (value[key] == "true") any = "true"; print any }')
+  sections=$command
+  if [ "$command" = pull ]; then
+    [ "$rebases" ] || rebases=$("$git" config "branch.$("$git" branch --show-current).rebase" ||
+      "$git" config pull.rebase)
+    case $rebases in '' | false | no | off | 0) sections="pull merge" ;; *) sections="pull rebase" ;; esac
+  fi
+  for section in $sections; do
+    [ "$autostash" ] || autostash=$("$git" config --type=bool "$section.autostash")
+  done
   [ "$autostash" = true ] || return 0
   is_unaffected HEAD && is_unaffected --cached HEAD && return
   refuse "would stash changes to"
+}
+
+# Takes the words of `git stash` that are no options.
+check_stash() {
+  if [ "$has_paths" ] && [ "$1" != push ] && [ "$1" != save ]; then set -- push "$@"; fi
+  case $1 in
+    push) shift ;;
+    save | '') set -- ;;
+    *) return ;;
+  esac
+  if [ $# -gt 0 ]; then
+    if edited_files "$@" | grep -q read-only; then refuse "would change"; fi
+  else
+    [ "$staged" ] || check HEAD
+    check --cached HEAD
+  fi
+}
+
+check_commit() {
+  case $command:$mode in
+    merge:* | pull:*)
+      is_unaffected HEAD "$1" || check "HEAD...$1"
+      "$git" merge-base --is-ancestor HEAD "$1" || "$git" merge-base --is-ancestor "$1" HEAD ||
+        check_merge ;;
+    cherry-pick:* | revert:*) check "$1^!" ;;
+    # The files could never follow the index to newer versions, and would look reverted.
+    reset:) is_unaffected "$start...$1" || is_unaffected "$1" || check "HEAD...$1" ;;
+    reset:hard) check "$1"; check --cached "$1" ;;
+    reset:merge) check --cached "$1" ;;
+    *) check HEAD "$1" ;;
+  esac
 }
 
 # Prints the path of the index if it is to be accepted after the command.
@@ -115,49 +185,39 @@ examine() (
   esac
   [ "$("$git" rev-parse --show-toplevel 2>/dev/null)" = "$top" ] || exit 0
   read_options "$@"
+  # Only the words that are no options stay.
+  is_value=
+  for word; do
+    shift
+    if [ "$is_value" ]; then is_value=; continue; fi
+    if takes_value "$word"; then is_value=yes; fi
+    case $word in -?*) ;; *) set -- "$@" "$word" ;; esac
+  done
   case $command in
     restore | rm) if [ "$staged" ] && ! [ "$worktree" ]; then only_stages; else exit 0; fi ;;
-    reset) if [ "$mode" = soft ] || [ "$has_paths" ]; then only_stages; fi ;;
-    merge | rebase | pull) check_autostash; has_paths= ;;
-  esac
-  [ "$has_paths" ] && exit 0
-  case "$command $* " in
-    "stash "[!-\ ps]* | "stash pop"* | "stash show"*) exit 0 ;;
-    stash*) set -- HEAD ;;
-    reset*) [ "$(printf '%s\n' "$@" | grep -c '^[^-]')" -gt 0 ] || set -- HEAD ;;
-    pull*)
-      previous=
-      for word; do
-        shift
-        case $previous:$word in
-          -[sX]:* | --strategy:* | --strategy-option:* | *:-*) ;;
-          *) set -- "$@" "$word" ;;
-        esac
-        previous=$word
-      done
+    stash) check_stash "$@"; exit 0 ;;
+    reset)
+      if [ "$mode" = soft ] || [ "$has_paths" ] || [ $# -gt 1 ]; then only_stages; fi
+      set -- "${1:-HEAD}" ;;
+    checkout | switch)
+      if [ "$has_paths" ] || [ $# -gt 1 ]; then exit 0; fi
+      if [ "$mode" = merge ] && commit_for "${1:-HEAD}" 2>/dev/null | grep -q .; then check_merge; fi ;;
+    merge | rebase)
+      check_autostash
+      if [ "$mode" = root ]; then
+        [ $# -gt 0 ] || check "$("$git" hash-object -t tree /dev/null)" HEAD
+      elif [ $# = 0 ]; then set -- '@{upstream}'; fi ;;
+    pull)
+      check_autostash
       "$git" fetch -q "$@" 2>/dev/null || exit 0
       set -- FETCH_HEAD ;;
-    merge* | rebase*) [ "$(printf '%s\n' "$@" | grep -cE '^([^-]|-$|--root)')" -gt 0 ] || set -- '@{upstream}' ;;
+    cherry-pick | revert)
+      # shellcheck disable=SC2046 # the commits of any ranges
+      set -- $("$git" rev-list --no-walk "$@" 2>/dev/null || printf '%s\n' "$@") ;;
   esac
-  if [ "$command" = checkout ] && [ $# -gt 1 ] && [ "${1#-}" = "$1" ] && [ -e "$2" ]; then exit 0; fi
-  names_branch=
   for word; do
-    if [ "$names_branch" ]; then names_branch=; continue; fi
-    case $command:$word in
-      *:--*) continue ;;
-      checkout:-*[bB] | switch:-*[cC]) names_branch=yes; continue ;;
-      *:-?*) continue ;;
-    esac
     commit=$(commit_for "$word" 2>/dev/null)
-    [ "$commit" ] || continue
-    case $command:$mode in
-      merge:* | pull:*) is_unaffected HEAD "$commit" || check "HEAD...$commit" ;;
-      cherry-pick:* | revert:*) check "$commit^!" ;;
-      # The files could never follow the index to newer versions, and would look reverted.
-      reset:) is_unaffected "$start...$commit" || is_unaffected "$commit" || check "HEAD...$commit" ;;
-      reset:* | stash:*) check "$commit"; check --cached "$commit" ;;
-      *) check HEAD "$commit" ;;
-    esac
+    if [ "$commit" ]; then check_commit "$commit"; fi
   done
   if [ "$command:$mode" = reset: ]; then only_stages; fi
 )
