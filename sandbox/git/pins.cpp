@@ -78,6 +78,10 @@ std::string pin_value(const std::string& path) {
 
 bool is_still_pinned(const Pins& pins, const std::string& upper, const std::string& path) {
   if (!pins.contains(path)) return false;
+  // If the sandbox has written packed-refs, a branch's own file may be all that holds its value.
+  for (size_t at = path.find("/refs/"); at != path.npos; at = path.find("/refs/", at + 1)) {
+    if (path_exists(upper + "/" + path.substr(0, at) + "/packed-refs")) return false;
+  }
   // A list that the sandbox wrote may name a table that the host has removed since.
   const auto pin = pins.find(is_table(path) ? parent_path(parent_path(path)) + table_list : path);
   if (pin == pins.end()) return false;

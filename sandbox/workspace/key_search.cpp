@@ -72,6 +72,11 @@ SearchedFile search_file(const std::string& path, const KeyReplacer& keys, uid_t
   return {FileCopy{path, std::move(text), S_IFREG | (status.st_mode & 0777)}, searched};
 }
 
+// Searched with the configuration files. Those of remote branches may be many, and wait their turn.
+bool is_early_reflog(const std::string& path) {
+  return is_reftable(path) || (is_reflog(path) && !contains(path, "/logs/refs/remotes/"));
+}
+
 size_t depth_of(const std::string& path) { return std::ranges::count(path, '/'); }
 
 }  // namespace
@@ -81,7 +86,7 @@ bool can_sandbox_read(const struct stat& file, uid_t owner) {
 }
 
 bool is_reflog(const std::string& path) {
-  return matches_any({"*/.git/logs/*", "*/.git/*/logs/*"}, path);
+  return contains(path, "/logs/") && matches_any({"*/logs/HEAD", "*/logs/refs/*"}, path);
 }
 
 bool is_settings_name(const char* name) {
@@ -115,11 +120,18 @@ void CopySearch::add_folder(const std::string& root, const FolderScan& scan) {
         first_.push_back({folder + "/" + name, owner});
     }
     // Of git's other files, only the reflogs repeat a URL as it was typed.
-    if (contains(folder + "/", "/.git/") && !is_reflog(folder + "/") &&
-        file_name(folder) != "reftable")
-      continue;
+    const bool holds_reflogs = is_reflog(folder + "/HEAD") || file_name(folder) == "reftable";
+    if (contains(folder + "/", "/.git/") && !holds_reflogs) continue;
+    if (holds_reflogs) add_reflogs(folder, owner);
     folders_.push_back({folder, owner});
     file_count_ += listing.file_count;
+  }
+}
+
+void CopySearch::add_reflogs(const std::string& folder, uid_t owner) {
+  for (const std::string& name : list_entries(folder)) {
+    const std::string path = folder + "/" + name;
+    if (is_early_reflog(path) && !is_settings_name(name.c_str())) add_file(path, owner);
   }
 }
 
@@ -139,7 +151,8 @@ void CopySearch::add_other_files(size_t room) {
     const std::string prefix = folder + "/";
     const uid_t its_owner = owner;
     walk_tree(open_entry(folder, O_PATH), [&](const TreeEntry& entry) {
-      if (!entry.is_folder && !is_settings_name(entry.name))
+      if (!entry.is_folder && !is_settings_name(entry.name) &&
+          !is_early_reflog(prefix + entry.name))
         add_file(prefix + entry.name, its_owner);
       return false;
     });

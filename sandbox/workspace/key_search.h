@@ -38,6 +38,7 @@ class CopySearch {
     uid_t owner;
   };
 
+  void add_reflogs(const std::string& folder, uid_t owner);
   void add_other_files(size_t room);
 
   std::vector<Candidate> first_;

@@ -7,8 +7,8 @@
 namespace keymoat::inline sandbox {
 
 bool is_reftable(const std::string& path) {
-  return matches_any({"*/.git/reftable/0x*", "*/.git/*/reftable/0x*"}, path) &&
-         matches_any({"*.ref", "*.log"}, path) && !contains(path, "/refs/heads/");
+  return contains(path, "/reftable/") &&
+         matches_any({"*/reftable/0x*-0x*.ref", "*/reftable/0x*-0x*.log"}, path);
 }
 
 std::string reflog_blocks_of(std::string_view table) {

@@ -63,7 +63,7 @@ class Workspace {
   void hide_git_logins(const std::string& config);
 
   void carry_back_config(const PrivateCopy& copy, const Fd& scratch);
-  static void carry_back_reflog(const PrivateCopy& copy, const Fd& scratch);
+  void carry_back_reflog(const PrivateCopy& copy, const Fd& scratch);
   void save_set_aside(const PrivateCopy& copy, const Fd& scratch);
   void report_stale_files(const Fd& scratch);
   void clear_own_changes_from_overlay() const;

@@ -144,7 +144,7 @@ void Workspace::carry_back_reflog(const PrivateCopy& copy, const Fd& scratch) {
   const std::string& path = copy.file.path;
   const auto left =
       read_scratch(scratch, scratch_path_of(std::string(git_files_folder) + "/" + copy.name), path);
-  if (!left || !S_ISREG(entry_status(path).st_mode)) return;
+  if (!left || !folder_holding(path) || !S_ISREG(entry_status(path).st_mode)) return;
   const std::vector<std::string_view> lines = split(copy.file.text, '\n');
   const std::set<std::string_view> given(lines.begin(), lines.end());
   std::string added;

@@ -246,7 +246,11 @@ std::vector<FileCopy> Workspace::find_key_copies() {
   std::vector<FileCopy> copies = search.run(hidden_.keys(), survey_.findings);
   // The sandbox has copies of its own of these, since git must be able to write them.
   std::erase_if(copies, [&](const FileCopy& file) {
-    if (is_reflog(file.path) && folder_holding(file.path)) {
+    // An overlay drops the entries that are added, which must not be stashes.
+    const bool is_overlaid = !request_.overlay_store.empty() &&
+                             is_within(file.path, request_.workspace) &&
+                             !file.path.ends_with("/refs/stash");
+    if (is_reflog(file.path) && (folder_holding(file.path) || is_overlaid)) {
       survey_.reflogs.push_back({file, "reflog-" + std::to_string(survey_.reflogs.size())});
       return true;
     }

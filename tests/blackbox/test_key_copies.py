@@ -59,6 +59,25 @@ def test_a_key_in_a_reflog(world):
     assert "inside" in newest and world.key in older
 
 
+@pytest.mark.parametrize("is_reftable", [False, True])
+@pytest.mark.parametrize("place", ["bare", "large", "overlay"])
+def test_a_key_in_the_reflog_of_other_kinds_of_workspace(world, place, is_reftable):
+    if is_reftable:
+        use_reftables(world)
+    make_repository(world)
+    if place == "bare":
+        on_host(world, "git clone -q --bare . ../p.git; git -C ../p.git worktree add -q ../tree")
+        world.workspace = world.workspace.parent / "tree"
+    if place == "large":
+        on_host(world, "mkdir m; cd m; seq 10100 | xargs touch")
+    on_host(world, f"GIT_REFLOG_ACTION='pull {world.key}' git commit -q --allow-empty -m 2")
+    script = "git commit -q --allow-empty -m inside && git reflog --all"
+    result = world.run(script, flags=["--overlay"] if place == "overlay" else [])
+    assert world.key not in result.stdout
+    assert ("git has a real key" in result.stderr) if is_reftable else ("inside" in result.stdout)
+    assert ("inside" in on_host(world, "git reflog")) == (not is_reftable and place != "overlay")
+
+
 @pytest.mark.parametrize("object_format", ["sha1", "sha256"])
 def test_a_key_in_the_reflog_of_a_reftable_is_refused(world, object_format):
     use_reftables(world)

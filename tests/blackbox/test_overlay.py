@@ -290,6 +290,22 @@ def test_a_packed_branch_conflicts_only_if_the_host_moved_it(project, name, host
     assert subject == ("host" if host_moves_it else "inside")
 
 
+@pytest.mark.parametrize("branch", BRANCHES[:2])
+@pytest.mark.parametrize(
+    "script",
+    [
+        "git branch -M main",
+        "git branch -m other; git branch -m main",
+        "git commit --allow-empty -m 2; git gc; git reset --hard HEAD~1",
+    ],
+)
+def test_a_branch_that_came_back_to_where_it_was_stays_there(project, branch, script):
+    start_on(project, branch)
+    project.output(script)
+    assert changes(project, "apply").returncode == 0
+    assert on_host(project, "git log --format=%s main") == "first"
+
+
 def test_packing_a_branch_on_the_host_is_no_conflict(project):
     make_repository(project)
     project.output("echo new > edit; git commit -qam inside")
