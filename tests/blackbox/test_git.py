@@ -349,8 +349,8 @@ def test_no_autostash_loses_an_edit(world, monorepo, command):
     assert world.output(f"git {command} >&2 && cat a b", cwd=monorepo).split() == ["mine", "2"]
 
 
-DIVERGED = """git checkout -qb other; seq 9 > app/b; git add app/b; git commit -qm b; git checkout main
-    git merge other; git checkout other; echo 10 >> app/b; git commit -qam 2; git checkout main
+DIVERGED = """git checkout -qb other; seq 9 > app/b; git add app/b; git commit -qm b
+    git branch -f main; echo 10 >> app/b; git commit -qam 2; git checkout main
     git commit -q --allow-empty -m 3; echo mine > lib/b"""
 
 
