@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/text.h"
+#include "base/units.h"
 
 namespace keymoat::inline sandbox {
 
