@@ -4,7 +4,8 @@ if(KEYMOAT_FUZZ)
   # The parsers are all that is needed of sandbox/.
   set(parsers backends/guest/mux git/config_file git/ignore_pattern git/index_file git/settings
               os/byte_stream os/file_entry os/host_files os/mount_calls os/tar os/tree os/users
-              snapshots/layer_store terminal/escape_filter workspace/env_file workspace/key_replacer)
+              snapshots/layer_store terminal/escape_filter workspace/env_file workspace/key_replacer
+              workspace/reftable)
   list(TRANSFORM parsers REPLACE ".+" "${PROJECT_SOURCE_DIR}/sandbox/\\0.cpp")
   set(others api/call api/connection api/terms engine/agent/redaction engine/serve/identity_token
              engine/serve/revocations engine/serve/stored_tally engine/serve/token)
