@@ -171,7 +171,7 @@ void Changes::list_writes() {
     if (S_ISDIR(mode) && !on_host.st_mode && contains(path, "/refs/") && holds_only_pins(path))
       continue;
     if (S_ISDIR(mode) && S_ISDIR(on_host.st_mode)) list_folder_mode(path, on_host.st_mode);
-    if (is_same_on_host(path, on_host) || has_old_entries(upper_, path)) continue;
+    if (is_same_on_host(path, on_host) || has_old_entries(upper_path_, path)) continue;
     if (is_still_pinned(pins_, upper_path_, path)) continue;
     const auto before = base_.find(path);
     const bool existed = before != base_.end() && (before->second == "folder") == S_ISDIR(mode);
@@ -207,10 +207,9 @@ void Changes::list_folder_mode(const std::string& path, mode_t on_host) {
 
 // Whether `path` is a git index in which the same is staged as when the run began. A mere
 // `git status` writes the index anew, on either side.
-bool Changes::has_old_entries(const FolderCache& tree, const std::string& path) const {
+bool Changes::has_old_entries(const std::string& root, const std::string& path) const {
   const auto before = indexes_.find(path);
   if (before == indexes_.end() || before->second.empty()) return false;
-  const std::string root = link_target(path_to(tree.root())).value_or("");
   return index_digest(root + "/" + path, workspace_ + "/" + parent_path(path)) == before->second;
 }
 
@@ -219,15 +218,16 @@ bool Changes::changed_on_host(const std::string& path, const struct stat& on_hos
   const std::string full_path = workspace_ + "/" + path;
   if (const auto pin = pins_.find(path); pin != pins_.end())
     return pin_value(full_path) != pin->second;
-  const auto before = base_.find(path);
-  if (stamp_of(on_host) != (before == base_.end() ? "" : before->second))
-    return !has_old_entries(host_, path);
+  const auto stamp_before = [&](const std::string& entry) {
+    const auto before = base_.find(entry);
+    return before == base_.end() ? "" : before->second;
+  };
+  if (stamp_of(on_host) != stamp_before(path)) return !has_old_entries(workspace_, path);
   // A ref that has no file may have moved in packed-refs.
   const std::optional<PackedRef> packed =
       on_host.st_mode ? std::nullopt : find_packed_ref(full_path);
-  if (!packed || !is_within(packed->file, workspace_)) return false;
-  const auto file_before = base_.find(path_below(packed->file, workspace_));
-  return file_before == base_.end() || file_before->second != stamp_of(packed->file);
+  return packed && is_within(packed->file, workspace_) &&
+         stamp_of(packed->file) != stamp_before(path_below(packed->file, workspace_));
 }
 
 bool Changes::is_same_on_host(const std::string& path, const struct stat& on_host) const {

@@ -48,7 +48,7 @@ class Changes {
   void hold_back_git_folders();
   void hold_back_renames();
   bool changed_on_host(const std::string& path, const struct stat& on_host) const;
-  bool has_old_entries(const FolderCache& tree, const std::string& path) const;
+  bool has_old_entries(const std::string& root, const std::string& path) const;
   bool is_same_on_host(const std::string& path, const struct stat& on_host) const;
   bool makes_room(const Change& deletion) const;
   Status apply(const Change& change) const;

@@ -20,6 +20,14 @@ bool is_table(const std::string& path) {
          !contains(path, "/refs/heads/");
 }
 
+// The git folders that a ref at `path` may belong to, since other folders can be named "refs" too.
+Strings possible_git_folders(const std::string& path) {
+  Strings folders;
+  for (size_t at = path.find("/refs/"); at != path.npos; at = path.find("/refs/", at + 1))
+    folders.push_back(path.substr(0, at));
+  return folders;
+}
+
 void add_tables(const std::string& git_folder, Strings& paths) {
   paths.push_back(git_folder + table_list);
   const std::string names = text_of(paths.back());
@@ -50,9 +58,10 @@ Strings refs_to_pin(const Repository& repository) {
 
 // Each line of packed-refs is "ID NAME".
 std::optional<PackedRef> find_packed_ref(const std::string& path) {
-  for (size_t at = path.find("/refs/"); at != path.npos; at = path.find("/refs/", at + 1)) {
-    const auto packed = read_entry(path.substr(0, at) + "/packed-refs", max_index_size);
-    const size_t end = packed ? packed->text.find(" " + path.substr(at + 1) + "\n") : path.npos;
+  for (const std::string& folder : possible_git_folders(path)) {
+    const auto packed = read_entry(folder + "/packed-refs", max_index_size);
+    const size_t end =
+        packed ? packed->text.find(" " + path.substr(folder.size() + 1) + "\n") : path.npos;
     if (end == path.npos) continue;
     const size_t start = packed->text.rfind('\n', end) + 1;
     return PackedRef{packed->path, packed->text.substr(start, end - start) + "\n"};
@@ -79,8 +88,8 @@ std::string pin_value(const std::string& path) {
 bool is_still_pinned(const Pins& pins, const std::string& upper, const std::string& path) {
   if (!pins.contains(path)) return false;
   // If the sandbox has written packed-refs, a branch's own file may be all that holds its value.
-  for (size_t at = path.find("/refs/"); at != path.npos; at = path.find("/refs/", at + 1)) {
-    if (path_exists(upper + "/" + path.substr(0, at) + "/packed-refs")) return false;
+  for (const std::string& folder : possible_git_folders(path)) {
+    if (path_exists(upper + "/" + folder + "/packed-refs")) return false;
   }
   // A list that the sandbox wrote may name a table that the host has removed since.
   const auto pin = pins.find(is_table(path) ? parent_path(parent_path(path)) + table_list : path);

@@ -151,9 +151,9 @@ void CopySearch::add_other_files(size_t room) {
     const std::string prefix = folder + "/";
     const uid_t its_owner = owner;
     walk_tree(open_entry(folder, O_PATH), [&](const TreeEntry& entry) {
-      if (!entry.is_folder && !is_settings_name(entry.name) &&
-          !is_early_reflog(prefix + entry.name))
-        add_file(prefix + entry.name, its_owner);
+      if (entry.is_folder || is_settings_name(entry.name)) return false;
+      if (const std::string path = prefix + entry.name; !is_early_reflog(path))
+        add_file(path, its_owner);
       return false;
     });
   }

@@ -372,7 +372,7 @@ def test_no_merge_loses_an_edit(world, monorepo, command):
         "echo 2 > a; git stash push -m note a; git stash pop",
         "echo 2 > a; git add a; git stash --staged",
         "git -c rebase.autoStash=true -c pull.rebase=false pull . other",
-        "echo 0 >> b; git commit -m 4 b; ! git merge other; git reset --merge",
+        "echo 0 >> b; git commit -m 4 b; git merge other && exit 1; git reset --merge",
         "git reset --keep HEAD~1",
         "git reset other b",
     ],

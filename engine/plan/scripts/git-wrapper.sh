@@ -92,10 +92,12 @@ edited_files() {
   done
 }
 
+has_read_only_edits() { ! is_unaffected HEAD || ! is_unaffected --cached HEAD; }
+
 # A merge and an autostash may clear all edits and then put them back. If git cannot clear a file, it
 # stops with the others' edits gone and no stash saved.
 check_merge() {
-  is_unaffected HEAD && is_unaffected --cached HEAD && return
+  has_read_only_edits || return 0
   edited_files | grep -q writable || return 0
   refuse "could lose uncommitted edits, since some are in"
 }
@@ -111,7 +113,7 @@ check_autostash() {
     [ "$autostash" ] || autostash=$("$git" config --type=bool "$section.autostash")
   done
   [ "$autostash" = true ] || return 0
-  is_unaffected HEAD && is_unaffected --cached HEAD && return
+  has_read_only_edits || return 0
   refuse "would stash changes to"
 }
 
